@@ -96,7 +96,7 @@ def _line(results: pd.DataFrame, method: str, outcome: str, setting: str) -> lis
     counts = _rows(results, method, setting)["model"].value_counts().reindex(MODELS, fill_value=0)
     count = " to ".join(map(str, sorted({counts.min(), counts.max()})))
     mean = [_cell(ours.mean(), theirs.mean(), 1)] if outcome == "exact" else []
-    return [count, *map(_cell, ours, theirs), *mean]
+    return [count, *map(_cell, ours, theirs, strict=False), *mean]
 
 
 def _cell(ours: float, theirs: float, digits: int = 0) -> str:
@@ -115,7 +115,9 @@ def _confusion(results: pd.DataFrame, methods: list[str]) -> str:
         for model, row in zip(MODELS, theirs, strict=True):
             found = rows.loc[rows["model"] == model, "found"]
             ours = [100 * (found == column).mean() for column in columns]
-            lines.append([METHODS[method][0], model, len(found), *map(_cell, ours, row)])
+            lines.append(
+                [METHODS[method][0], model, len(found), *map(_cell, ours, row, strict=False)]
+            )
     return _table(["Method", "Generated", "n", *columns], lines)
 
 

@@ -114,12 +114,12 @@ def template(
 def _resumable() -> Iterator[None]:
     try:
         yield
-    except (KeyboardInterrupt, OSError):
+    except KeyboardInterrupt, OSError:
         typer.echo("Stopped. Finished targets are saved; the same command resumes.", err=True)
         raise
 
 
-def _conclude(found: "Run") -> None:
+def _conclude(found: Run) -> None:
     typer.echo(repr(found))
     for target, reason in islice(found.failures.items(), 10):
         typer.echo(f"Failed: {target}: {reason}", err=True)

@@ -84,7 +84,7 @@ def why_no_q(tested: int) -> str:
     return f"q-values need at least {MIN_TARGETS} tested targets, and this run has {tested}"
 
 
-def headline(run: "Run") -> list[str]:
+def headline(run: Run) -> list[str]:
     """A run in a few lines: its size, and what was found for each covariate."""
     failed = f", {len(run.failures):,} failed" if run.failures else ""
     lines = [f"{count(len(run.table), 'target')}{failed}."]

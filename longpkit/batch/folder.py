@@ -59,7 +59,7 @@ def check_format(version: int, folder: Path) -> None:
 
 
 @contextmanager
-def open_folder(path: Path, say: Callable[[str], None]) -> Iterator["RunFolder"]:
+def open_folder(path: Path, say: Callable[[str], None]) -> Iterator[RunFolder]:
     """Create and lock a run's folder. The system frees the lock however the process ends."""
     if path.exists() and not path.is_dir():
         raise InputError(f"{path} is a file. Give a folder for the results.")
@@ -180,7 +180,7 @@ class RunFolder:
         try:
             record = json.loads(self._record_path(target).read_bytes())
             size = fit_path(self.path, self.files[target]).stat().st_size
-        except (FileNotFoundError, ValueError):
+        except FileNotFoundError, ValueError:
             return None
         return record if record["bytes"] == size else None
 

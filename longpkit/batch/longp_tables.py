@@ -4,13 +4,12 @@ import io
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from openpyxl import Workbook
-from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+import pandas as pd
 
 from longpkit.batch.ownership import check_ours, write_ours
+from longpkit.batch.spreadsheets import workbook
 from longpkit.core.selection.result import Selection
 from longpkit.data.analysis import Analysis
 from longpkit.data.notes import DataWarning
@@ -53,7 +52,7 @@ def write_longp_tables(
         )
         files |= zip((f"Results/{number}/{name}" for name in PER_TARGET), contents, strict=True)
     header = ["targetID", "targetName", "modelName", "convergeFlag", *covariates]
-    files[WORKBOOK] = _workbook([header, *rows.values()])
+    files[WORKBOOK] = workbook({"Sheet": pd.DataFrame(list(rows.values()), columns=header)})
     files[SHARES] = "".join(f"{line}\n" for line in shares.values()).encode()
     write_ours(folder, files)
     for name in before - files.keys():
@@ -68,18 +67,6 @@ def _target_ids(analysis: Analysis) -> list[str]:
 def _columns(terms: np.ndarray) -> bytes:
     buffer = io.BytesIO()
     np.savetxt(buffer, terms.T, fmt="%.6g", delimiter="\t")
-    return buffer.getvalue()
-
-
-def _workbook(rows: list[list[Any]]) -> bytes:
-    book, buffer = Workbook(), io.BytesIO()
-    for line, row in enumerate(rows, 1):
-        for column, value in enumerate(row, 1):
-            is_text = isinstance(value, str)
-            value = ILLEGAL_CHARACTERS_RE.sub("", value) if is_text else value
-            # A name that starts with "=" must not become a formula.
-            book.active.cell(line, column, value).data_type = "s" if is_text else "n"
-    book.save(buffer)
     return buffer.getvalue()
 
 

@@ -45,5 +45,5 @@ def write_ours(folder: Path, files: Mapping[str, bytes]) -> None:
 def _recorded(folder: Path) -> set[str]:
     try:
         return set(json.loads((folder / RECORD).read_bytes())["digests"])
-    except (FileNotFoundError, ValueError, KeyError, TypeError):
+    except FileNotFoundError, ValueError, KeyError, TypeError:
         return set()

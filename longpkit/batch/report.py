@@ -96,7 +96,7 @@ class Report:
 
 
 def write_report(
-    result: "Selection | Fit | Progression", path: str | Path, template: str | Path | None = None
+    result: Selection | Fit | Progression, path: str | Path, template: str | Path | None = None
 ) -> None:
     """Write one result's report as a single HTML file. It may be called from any thread."""
     # Imported here, since a report's own kernel never needs them.

@@ -80,7 +80,7 @@ def run(
         return _Runner(plan, store, workers, say, quiet).finish(maker, replace)
 
 
-def _reports(template: str | Path | None) -> "Reports":
+def _reports(template: str | Path | None) -> Reports:
     from longpkit.batch.report import TEMPLATE
     from longpkit.batch.reporting import Reports  # Jupyter's libraries are slow to import
 
@@ -103,7 +103,7 @@ class _Runner:
     say: Callable[[str], None]
     quiet: bool
 
-    def finish(self, reports: "Reports | None", replace: bool) -> Run:
+    def finish(self, reports: Reports | None, replace: bool) -> Run:
         plan, store = self.plan, self.store
         longp = plan.analysis if plan.analysis and plan.analysis.from_longp else None
         if longp:
@@ -152,7 +152,7 @@ class _Runner:
                 self.store.save_fit(target, records[target], result[1])
         return failures
 
-    def _report(self, found: Run, reports: "Reports", stamps: dict[str, str]) -> dict[str, str]:
+    def _report(self, found: Run, reports: Reports, stamps: dict[str, str]) -> dict[str, str]:
         """Write the reports that are missing or from another template, findings first."""
         store, failures = self.store, {}
         wanted = {t: f"{stamps[t]}-{reports.stamp}" for t in [*found.hits().index, *stamps]}

@@ -20,7 +20,7 @@ def python_call(head: str, variable: str | None, /, *values: Any, **options: Any
     return f"{head}(\n" + "".join(f"    {part},\n" for part in parts) + ")"
 
 
-def fit_call(fit: "Fit") -> str:
+def fit_call(fit: Fit) -> str:
     """The call that gives this fit from `study`."""
     priors = {key: prior.as_table() for key, prior in fit.model.given_priors.items()}
     options = {"method": fit.method, "seed": fit.seed, "priors": priors}

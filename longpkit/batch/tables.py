@@ -1,15 +1,12 @@
 """results.csv, for programs, and results.xlsx, for people."""
 
 import re
-from collections.abc import Iterable
-from io import BytesIO
-from typing import Any
 
 import pandas as pd
-import xlsxwriter
 
 from longpkit.batch.findings import HIT, headline
 from longpkit.batch.results import Run
+from longpkit.batch.spreadsheets import workbook
 from longpkit.core.storage import to_json
 
 # What a spreadsheet would run as a function, a link or a command if it opened the CSV.
@@ -31,7 +28,7 @@ def defused(value: object) -> object:
 
 
 def results_workbook(run: Run) -> bytes:
-    """Every name is a text cell, so that 007 and =1+1 stay as they are."""
+    """The results, the variance by term, and what they mean."""
     shares = pd.DataFrame(run.dataset["variance_explained"].to_pandas())
     about = [
         *(("Result", line) for line in headline(run)),
@@ -47,24 +44,4 @@ def results_workbook(run: Run) -> bytes:
         "Variance by term": shares.reset_index(allow_duplicates=True),
         "About": pd.DataFrame(about, columns=["item", "value"]),
     }
-    buffer = BytesIO()
-    with xlsxwriter.Workbook(buffer, {"in_memory": True}) as workbook:
-        bold = workbook.add_format({"bold": True})
-        for name, table in sheets.items():
-            sheet = workbook.add_worksheet(name)
-            for column, (heading, values) in enumerate(table.items()):
-                sheet.write_string(0, column, str(heading), bold)
-                sheet.set_column(column, column, max(14, len(str(heading)) + 4))
-                _write_column(sheet, column, values.tolist())
-            sheet.freeze_panes(1, 1)
-            sheet.autofilter(0, 0, len(table), table.shape[1] - 1)
-    return buffer.getvalue()
-
-
-def _write_column(sheet: Any, column: int, values: Iterable[Any]) -> None:
-    for row, value in enumerate(values, 1):
-        if isinstance(value, str):
-            if value:
-                sheet.write_string(row, column, value)
-        elif not pd.isna(value):
-            sheet.write(row, column, value)
+    return workbook(sheets)

@@ -19,7 +19,7 @@ _MOST_GROUPS = 12
 _HARMLESS = ("identifies", "holds dates", "only serves")
 
 
-def check_study(study: "Study", notes: Notes) -> None:
+def check_study(study: Study, notes: Notes) -> None:
     """Note what is wrong with the visits, the covariates and the targets."""
     _check_visits(study, notes)
     reasons = unusable_columns(study)
@@ -45,7 +45,7 @@ def check_study(study: "Study", notes: Notes) -> None:
     _check_targets(study.targets, notes)
 
 
-def _check_visits(study: "Study", notes: Notes) -> None:
+def _check_visits(study: Study, notes: Notes) -> None:
     visits = study.samples[[study.subject, study.time]]
     again = visits[visits.duplicated()]
     if len(again):

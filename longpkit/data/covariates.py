@@ -80,7 +80,7 @@ def as_tables(covariates: Any) -> dict[str, dict[str, Any]] | None:
     }
 
 
-def infer_covariates(study: "Study") -> dict[str, dict[str, Any]]:
+def infer_covariates(study: Study) -> dict[str, dict[str, Any]]:
     """A kernel for each sample column that can be a covariate. The subject column is implied.
 
     Where the study was read with a covariate's kernel or settings, those are kept.
@@ -91,14 +91,14 @@ def infer_covariates(study: "Study") -> dict[str, dict[str, Any]]:
     return found
 
 
-def offered_covariates(study: "Study") -> dict[str, dict[str, Any]]:
+def offered_covariates(study: Study) -> dict[str, dict[str, Any]]:
     """The covariates that the study was read with, or all inferred ones if none were listed."""
     if study.covariates is None:
         return infer_covariates(study)
     return _with_kernels(study, list(study.covariates))
 
 
-def _with_kernels(study: "Study", columns: list[str]) -> dict[str, dict[str, Any]]:
+def _with_kernels(study: Study, columns: list[str]) -> dict[str, dict[str, Any]]:
     listed = study.covariates or {}
     return {
         name: {"kernel": _kernel(study, name), **listed.get(name, {})}
@@ -107,7 +107,7 @@ def _with_kernels(study: "Study", columns: list[str]) -> dict[str, dict[str, Any
     }
 
 
-def check_listed(study: "Study") -> None:
+def check_listed(study: Study) -> None:
     """Refuse a listed covariate that is absent, or is text where numbers are needed."""
     for name, table in (study.covariates or {}).items():
         values = study.samples[names.find(name, study.samples.columns)]
@@ -135,7 +135,7 @@ def looks_like_covariate(values: pd.Series, subject: pd.Series, time: pd.Series)
     return is_numeric_dtype(time) and is_time_since_event(values, subject, time)
 
 
-def unusable_columns(study: "Study") -> dict[str, str]:
+def unusable_columns(study: Study) -> dict[str, str]:
     """The sample columns that are not inferred as covariates, each with the reason."""
     samples = study.samples
     reasons: dict[str, str] = {}
@@ -148,7 +148,7 @@ def unusable_columns(study: "Study") -> dict[str, str]:
     return reasons | _scheduled(study, list(dict.fromkeys(seen.values())))
 
 
-def _scheduled(study: "Study", usable: list[str]) -> dict[str, str]:
+def _scheduled(study: Study, usable: list[str]) -> dict[str, str]:
     """A group's product with time can copy a treatment that the group gets on a fixed schedule."""
     samples, reasons = study.samples, {}
     subject, time = samples[study.subject], samples[study.time]
@@ -162,7 +162,7 @@ def _scheduled(study: "Study", usable: list[str]) -> dict[str, str]:
     return reasons
 
 
-def _repeats(study: "Study", name: str, seen: dict[bytes, str]) -> str:
+def _repeats(study: Study, name: str, seen: dict[bytes, str]) -> str:
     """How a column repeats an earlier one. If it does not, it joins those that were `seen`."""
     values, subject, time = (study.samples[key] for key in (name, study.subject, study.time))
     discrete = name != study.time and is_discrete(values)
@@ -180,7 +180,7 @@ def _repeats(study: "Study", name: str, seen: dict[bytes, str]) -> str:
     return ""
 
 
-def _unusable(study: "Study", name: str) -> str:
+def _unusable(study: Study, name: str) -> str:
     values = study.samples[name]
     levels, observed = values.nunique(), values.count()
     if levels <= 1:
@@ -225,7 +225,7 @@ def is_discrete(values: pd.Series) -> bool:
     return bool(coded) and bool((values.dropna() % 1 == 0).all())
 
 
-def _kernel(study: "Study", name: str) -> str:
+def _kernel(study: Study, name: str) -> str:
     values = study.samples[name]
     if name == study.time:
         return "se"

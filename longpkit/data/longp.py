@@ -95,7 +95,7 @@ def _locate(line: Line, key: str, parameter_file: Path) -> Path:
         try:
             if file.is_file():
                 return file
-        except (OSError, ValueError):
+        except OSError, ValueError:
             continue
     raise line.error(
         f"{line.text(key)} is not in {parameter_file.parent} or any folder above it. "

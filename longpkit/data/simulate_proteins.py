@@ -112,7 +112,7 @@ def simulate_study(
     for effect, age, trend in zip(effects, ageing, trends, strict=True):
         sizes = {age: rng.uniform(1, 2.5)} if age and effect not in _shapes_of("age")[0] else {}
         sizes |= {effect: effect_size} if effect else {}
-        signed = {shape: size * rng.choice([-1, 1]) for shape, size in sizes.items()}
+        signed = {shape: size * int(rng.choice([-1, 1])) for shape, size in sizes.items()}
         recipes.append(Recipe(effect, signed, bool(trend), rng.uniform(0.3, 0.7)))
     return _assemble(rng, samples, recipes, missing)
 

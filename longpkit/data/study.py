@@ -119,14 +119,14 @@ class Study:
             raise InputError(f"{error} `min_observed` may have left it out.") if least else error
         return found[0]
 
-    def with_targets(self, wanted: Iterable[str] | str) -> "Study":
+    def with_targets(self, wanted: Iterable[str] | str) -> Study:
         """The same study with only these targets, in this order."""
         ids = list(dict.fromkeys(map(self._id, [wanted] if isinstance(wanted, str) else wanted)))
         study = copy(self)
         study.targets, study.labels = self.targets[ids], self.labels[ids]
         return study
 
-    def with_covariates(self, frame: pd.DataFrame, derived_from: Iterable[str] = ()) -> "Study":
+    def with_covariates(self, frame: pd.DataFrame, derived_from: Iterable[str] = ()) -> Study:
         """The same study with more sample columns, which replace any of the same name.
 
         `frame` is indexed like `samples`, or by subject if its index has the subject column's

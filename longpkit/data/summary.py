@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from longpkit.data.study import Study
 
 
-def _headline(study: "Study") -> str:
+def _headline(study: Study) -> str:
     visits = study.samples[study.subject].value_counts()
     visits = visits[visits > 0]
     span = f"{visits.min()}" + (f" to {visits.max()}" if visits.max() > visits.min() else "")
@@ -24,7 +24,7 @@ def _headline(study: "Study") -> str:
     )
 
 
-def _columns(study: "Study") -> pd.DataFrame:
+def _columns(study: Study) -> pd.DataFrame:
     try:
         covariates = offered_covariates(study)
     except InputError:  # Too many to infer; the summary should still show the rest.
@@ -48,17 +48,17 @@ def _columns(study: "Study") -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["column", "role", "kernel", "values"])
 
 
-def as_text(study: "Study") -> str:
+def as_text(study: Study) -> str:
     """A headline, a table of the columns in use, and the notes with the warnings marked."""
     table = _columns(study)
     rows = [list(table.columns), *table.to_numpy().tolist()]
     widths = [max(len(row[at]) for row in rows) for at in range(4)]
-    lines = ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    lines = ["  " + "  ".join(map(str.ljust, row, widths, strict=False)).rstrip() for row in rows]
     notes = [f"{'Check' if note in study.warnings else 'Note'}: {note}" for note in study.notes]
     return "\n".join([_headline(study), *lines, *notes])
 
 
-def as_html(study: "Study") -> str:
+def as_html(study: Study) -> str:
     """The same as `as_text`, with every name escaped and hidden from MathJax."""
     with pd.option_context("display.max_colwidth", None):
         table = _columns(study).to_html(index=False, border=0, justify="left")

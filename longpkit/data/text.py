@@ -25,7 +25,7 @@ def first_bytes(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
             return file.read(8)
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         beside = [other.name for other in path.parent.iterdir()] if path.parent.is_dir() else []
         hint = unknown("file", path.name, beside) if beside else "Check the path."
         raise InputError(f"{path} does not exist. {hint}") from None

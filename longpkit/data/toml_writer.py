@@ -33,7 +33,7 @@ _TABLES = {
 }
 
 
-def write_analysis(analysis: "Analysis", folder: Path | None, notes: Iterable[str]) -> str:
+def write_analysis(analysis: Analysis, folder: Path | None, notes: Iterable[str]) -> str:
     """Settings that were not given appear as comments, so the file lists what can be set."""
     lines = ["# Run this analysis with: longpkit run analysis.toml -o results"]
     for note in notes:

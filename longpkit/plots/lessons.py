@@ -100,7 +100,7 @@ def plot_p_values(sets: Mapping[str, Any]) -> Plot:
         add_rule(axes, y=heights.mean(), colors=INK, linestyles="--", linewidths=1.2)
         sheet.title(axes, name)
         sheet.scale(axes, "x", (0, 1), "p-value")
-        sheet.scale(axes, "y", (0, max(np.max(counts) + 1, 21)), "targets")
+        sheet.scale(axes, "y", (0, max(int(np.max(counts)) + 1, 21)), "targets")
     return sheet.finish()
 
 

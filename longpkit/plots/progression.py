@@ -26,7 +26,7 @@ MOST_NAMED_SUBJECTS = 60
 SPLIT_COLOUR = PALETTE[2]
 
 
-def splits(course: "Progression") -> Plot:
+def splits(course: Progression) -> Plot:
     """Each biomarker's split probability, with marks for the weaker and the stronger prior."""
     probability = course.split_probability.to_series()
     evidence = course.dataset["log_bayes_factor"].to_series()
@@ -59,7 +59,7 @@ def splits(course: "Progression") -> Plot:
     return sheet.finish()
 
 
-def memberships(course: "Progression") -> Plot:
+def memberships(course: Progression) -> Plot:
     """Each subject's probabilities of the two sub-populations."""
     sheet = Sheet("Which sub-population each subject belongs to")
     if not course.splits:
@@ -81,7 +81,7 @@ def memberships(course: "Progression") -> Plot:
     return sheet.finish()
 
 
-def shifts(course: "Progression") -> Plot:
+def shifts(course: Progression) -> Plot:
     """Where each subject's follow-up lies on the disease axis, with its 95% interval."""
     sheet = Sheet("Where each subject is in the disease")
     sheet.key(
@@ -109,7 +109,7 @@ def shifts(course: "Progression") -> Plot:
     return sheet.finish()
 
 
-def convergence(course: "Progression") -> Plot:
+def convergence(course: Progression) -> Plot:
     """The climb from each start of the search, and the last steps of the final fit."""
     solution = course.solution
     sheet = Sheet("The fit converged" if course.converged else "The fit did not converge")
@@ -137,7 +137,7 @@ def convergence(course: "Progression") -> Plot:
     return sheet.finish()
 
 
-def _name_subjects(sheet: Sheet, axes: "Axes", subjects: Sequence[object]) -> None:
+def _name_subjects(sheet: Sheet, axes: Axes, subjects: Sequence[object]) -> None:
     """Subjects along the x axis: named if there are few, and counted otherwise."""
     limits = (-0.6, len(subjects) - 0.4)
     if len(subjects) > MOST_NAMED_SUBJECTS:

@@ -24,7 +24,7 @@ MOST_PANELS, MOST_COMPARED, MOST_POINTS = 12, 4, 800
 
 
 def trajectories(
-    course: "Progression",
+    course: Progression,
     biomarkers: Iterable[str] | None = None,
     truth: SimulatedCohort | None = None,
 ) -> Plot:
@@ -40,7 +40,7 @@ def trajectories(
     return sheet.finish()
 
 
-def priors(course: "Progression", biomarkers: Iterable[str] | None = None) -> Plot:
+def priors(course: Progression, biomarkers: Iterable[str] | None = None) -> Plot:
     """The fit under the low, normal and high β, a row each."""
     shown = _chosen(course, biomarkers, MOST_COMPARED)
     sheet = Sheet("How much the prior matters")
@@ -58,12 +58,12 @@ def priors(course: "Progression", biomarkers: Iterable[str] | None = None) -> Pl
     return sheet.finish()
 
 
-def subject_colours(course: "Progression") -> np.ndarray:
+def subject_colours(course: Progression) -> np.ndarray:
     """An RGBA row per subject: its sub-population's colour, or grey if there are none."""
     return to_rgba_array([GREY, *GROUP_COLOURS])[course.assignment.fillna(0).to_numpy(int)]
 
 
-def group_key(course: "Progression") -> list[tuple[str, Any, str]]:
+def group_key(course: Progression) -> list[tuple[str, Any, str]]:
     """Legend entries for `subject_colours`."""
     if not course.splits:
         return [("●", GREY, "all subjects: nothing splits")]
@@ -77,7 +77,7 @@ def _named_groups() -> list[tuple[str, Any, str]]:
     return [("●", colour, f"sub-population {n}") for n, colour in enumerate(GROUP_COLOURS, 1)]
 
 
-def _chosen(course: "Progression", wanted: Iterable[str] | None, most: int) -> list[str]:
+def _chosen(course: Progression, wanted: Iterable[str] | None, most: int) -> list[str]:
     """The named biomarkers, or those with the most evidence for a split, in the table's order."""
     known = course.visits.biomarkers
     if wanted is None:
@@ -89,7 +89,7 @@ def _chosen(course: "Progression", wanted: Iterable[str] | None, most: int) -> l
     return [names.find(name, known, "biomarker") for name in wanted]
 
 
-def _say_what_is_left_out(sheet: Sheet, course: "Progression", shown: list[str]) -> None:
+def _say_what_is_left_out(sheet: Sheet, course: Progression, shown: list[str]) -> None:
     markers, visits = len(course.visits.biomarkers), len(course.visits.table)
     words = ["Bands are 95% intervals, and the split probability is in brackets."]
     if len(shown) < markers:
@@ -108,7 +108,7 @@ def _stride(visits: int) -> int:
 def _draw(
     sheet: Sheet,
     axes: Axes,
-    course: "Progression",
+    course: Progression,
     name: str,
     truth: SimulatedCohort | None = None,
 ) -> None:

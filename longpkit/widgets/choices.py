@@ -36,7 +36,7 @@ class Choices:
     settings: Settings = field(default_factory=Settings)
 
     @classmethod
-    def of(cls, study: Study, options: Mapping[str, Any] | None = None) -> "Choices":
+    def of(cls, study: Study, options: Mapping[str, Any] | None = None) -> Choices:
         """From the keyword arguments of `select`. Other usable columns start as left out."""
         options = dict(options or {})
         barred, discrete = options.pop("barred", ()), options.pop("discrete_products", False)
@@ -55,7 +55,7 @@ class Choices:
             study, covariates, frozenset(others), pairs, discrete, priors, Settings(**options)
         )
 
-    def carried_to(self, study: Study) -> "Choices":
+    def carried_to(self, study: Study) -> Choices:
         """These choices for the same data read again. New covariates are offered."""
         fresh = Choices.of(study, {"covariates": infer_covariates(study)})
         if (study.subject, study.time) != (self.study.subject, self.study.time):
@@ -71,7 +71,7 @@ class Choices:
             left_out=(self.left_out | now_unusable) & set(kept),
         )
 
-    def trimmed(self) -> "Choices":
+    def trimmed(self) -> Choices:
         """With covariates left out until the model is quick: curves first, then the later ones."""
         choices, fixed = self, (self.study.subject, self.study.time)
         kernels = {name: c.kernel for name, c in self.covariates.items() if name not in fixed}
@@ -123,11 +123,11 @@ class Choices:
             or ((smooth if kind.continuous else discrete) and not (subject and kind is Binary))
         ]
 
-    def with_use(self, name: str, use: str) -> "Choices":
+    def with_use(self, name: str, use: str) -> Choices:
         left_out = self.left_out | {name} if use == "out" else self.left_out - {name}
         return replace(self, left_out=left_out)._with(name, force=use == "force")
 
-    def with_kernel(self, name: str, kernel: str) -> "Choices":
+    def with_kernel(self, name: str, kernel: str) -> Choices:
         """Another kernel. Settings that it cannot do without get a first value, to be edited."""
         kind, column = KERNELS[kernel], self.study.samples[name]
         settings: dict[str, Any] = {}
@@ -143,33 +143,33 @@ class Choices:
         made = Covariate.read(name, {"kernel": kernel, **settings})
         return self._with(name, kernel=made.kernel, interact=made.interact)
 
-    def with_kernel_setting(self, name: str, setting: str, value: Any) -> "Choices":
+    def with_kernel_setting(self, name: str, setting: str, value: Any) -> Choices:
         """None puts the setting back to its default."""
         return self._with(name, kernel=replace(self.covariates[name].kernel, **{setting: value}))
 
-    def with_interaction(self, name: str, interact: bool) -> "Choices":
+    def with_interaction(self, name: str, interact: bool) -> Choices:
         return self._with(name, interact=interact)
 
-    def with_product(self, pair: tuple[str, ...], allowed: bool) -> "Choices":
+    def with_product(self, pair: tuple[str, ...], allowed: bool) -> Choices:
         changed = {frozenset(pair)}
         return replace(self, barred=self.barred - changed if allowed else self.barred | changed)
 
-    def with_discrete_products(self, allowed: bool) -> "Choices":
+    def with_discrete_products(self, allowed: bool) -> Choices:
         return replace(self, discrete_products=allowed)
 
     def prior(self, key: str) -> Prior:
         """The prior in force for a role or a parameter."""
         return (DEFAULT_PRIORS | self.priors | self.model().priors)[key]
 
-    def with_prior(self, key: str, prior: Prior | None) -> "Choices":
+    def with_prior(self, key: str, prior: Prior | None) -> Choices:
         """None puts the prior back to its role's, or to the default."""
         others = {name: value for name, value in self.priors.items() if name != key}
         return replace(self, priors=others | ({} if prior is None else {key: prior}))
 
-    def with_settings(self, **changes: Any) -> "Choices":
+    def with_settings(self, **changes: Any) -> Choices:
         return replace(self, settings=replace(self.settings, **changes))
 
-    def _with(self, name: str, **changes: Any) -> "Choices":
+    def _with(self, name: str, **changes: Any) -> Choices:
         covariate = replace(self.covariates[name], **changes)
         covariate = replace(covariate, kernel=settle(covariate.kernel, self.study.samples))
         return replace(self, covariates=self.covariates | {name: covariate})

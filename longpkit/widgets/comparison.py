@@ -24,7 +24,7 @@ READING = (
 )
 
 
-def compare(pinned: "Fit", current: "Fit") -> pd.DataFrame:
+def compare(pinned: Fit, current: Fit) -> pd.DataFrame:
     """For LOO and SCV: both totals, and the share of bootstrap draws that `current` wins."""
     from longpkit.core.comparison import UNITS, bootstrapped, score_gains, winning_share
 
@@ -76,7 +76,7 @@ class Comparison:
         say(self._caption, READING)
 
 
-def _as_html(pinned: "Fit", current: "Fit", settings: Settings) -> str:
+def _as_html(pinned: Fit, current: Fit, settings: Settings) -> str:
     models = ""
     for name, fit in [("Pinned", pinned), ("Current", current)]:
         priors = [f"{key}: {prior}" for key, prior in fit.model.given_priors.items()]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from html import escape
-from typing import Any, TypeAlias
+from typing import Any
 
 import ipywidgets as w
 
@@ -12,7 +12,7 @@ from longpkit.widgets.form import Chips, Form, number, typed
 from longpkit.widgets.parts import column, field, row, show, styled, text
 
 # Takes a function from the choices to the new choices.
-Change: TypeAlias = Callable[[Callable[[Choices], Choices]], None]
+type Change = Callable[[Callable[[Choices], Choices]], None]
 
 USES = [("Offer", "offer"), ("Force", "force"), ("Leave out", "out")]
 _USE_HELP = "Offer: selection decides. Force: always in the model. Leave out: never."

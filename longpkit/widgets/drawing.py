@@ -48,7 +48,7 @@ class View:
     def needs_fit(self) -> bool:
         return self.kind not in ("trajectories", "prior")
 
-    def drawing(self, state: Exploration) -> Callable[[], "Figure"]:
+    def drawing(self, state: Exploration) -> Callable[[], Figure]:
         """A function that draws the state as it is now, and may be called later on any thread."""
         options = {name: getattr(self, name) for name in TAKES.get(self.kind, ())}
         if self.kind == "trajectories":
@@ -59,7 +59,7 @@ class View:
             raise NothingToDraw("There is no fit to draw yet.")
         return partial(self._of_result, state.result, options)
 
-    def _of_result(self, result: Any, options: dict[str, Any]) -> "Figure":
+    def _of_result(self, result: Any, options: dict[str, Any]) -> Figure:
         from longpkit.plots.catalogue import applies, covariates_for
 
         fit = fit_of(result)
@@ -96,13 +96,13 @@ def reading(kind: str) -> str:
     return KINDS[kind].reading
 
 
-def _trajectories(*arguments: Any, **options: Any) -> "Figure":
+def _trajectories(*arguments: Any, **options: Any) -> Figure:
     from longpkit.plots.trajectories import plot_trajectories
 
     return plot_trajectories(*arguments, **options)
 
 
-def _prior(*arguments: Any) -> "Figure":
+def _prior(*arguments: Any) -> Figure:
     from longpkit.plots.priors import plot_prior
 
     return plot_prior(*arguments)

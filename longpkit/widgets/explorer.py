@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from longpkit.widgets.workbench import Workbench
 
 
-def explore(study: Any = None, target: str | None = None) -> "Explorer":
+def explore(study: Any = None, target: str | None = None) -> Explorer:
     """Open the explorer, which shows itself as the last value of a notebook cell.
 
     Args:
@@ -55,7 +55,7 @@ class Explorer(w.Box):
         self._load(lambda: _open(source), lambda: self._rescue(source), target)
 
     @property
-    def study(self) -> "Study":
+    def study(self) -> Study:
         return self._state.study
 
     @property
@@ -69,14 +69,14 @@ class Explorer(w.Box):
         self.message.guard(lambda: self._bench.go_to(found))()
 
     @property
-    def result(self) -> "Fit | Selection":
+    def result(self) -> Fit | Selection:
         """What is on view: a `Selection` after selection, and otherwise a `Fit`."""
         if self._state.result is None:
             raise InputError(f"{self.target} has no fit yet. Wait until the panel shows one.")
         return self._state.result
 
     @property
-    def fit(self) -> "Fit":
+    def fit(self) -> Fit:
         """The fitted model on view. Its `method` is "ccd" while it is a preview."""
         from longpkit.widgets.state import fit_of
 
@@ -99,24 +99,24 @@ class Explorer(w.Box):
         return "<longpkit explorer: run this cell in JupyterLab to see it>"
 
     @property
-    def _bench(self) -> "Workbench":
+    def _bench(self) -> Workbench:
         if self.workbench is None:
             raise InputError("No study is open yet. Wait until the panel shows one.")
         return self.workbench
 
     @property
-    def _state(self) -> "Exploration":
+    def _state(self) -> Exploration:
         return self._bench.state
 
     def _load(
         self,
-        open_origin: Callable[[], "Origin"],
+        open_origin: Callable[[], Origin],
         after_failure: Callable[[], None],
         target: str | None = None,
     ) -> None:
         before = self.workbench.state if self.workbench else None
 
-        def job(_: Any) -> "Exploration":
+        def job(_: Any) -> Exploration:
             from longpkit.widgets.workbench import Exploration
 
             origin = open_origin()
@@ -126,7 +126,7 @@ class Explorer(w.Box):
         self._about.value = "Reading the study…"
         self._loader.submit(job, self._opened)
 
-    def _opened(self, state: "Exploration") -> None:
+    def _opened(self, state: Exploration) -> None:
         from longpkit.widgets.export import Keeper
         from longpkit.widgets.workbench import Workbench
 
@@ -192,11 +192,11 @@ class Explorer(w.Box):
     def _explore(self) -> None:
         self.pages.value = "Explore"
 
-    def _origin(self) -> "Origin | None":
+    def _origin(self) -> Origin | None:
         return self.workbench.state.origin if self.workbench else None
 
 
-def _open(source: Any) -> "Origin":
+def _open(source: Any) -> Origin:
     from longpkit.widgets.origin import open_source
 
     return open_source(source)

@@ -12,13 +12,13 @@ if TYPE_CHECKING:
 class Hits:
     """The run's targets in lists that are worth stepping through, strongest first."""
 
-    def __init__(self, run: "Run") -> None:
+    def __init__(self, run: Run) -> None:
         self.run = run
         self._table = run.table[run.table["model"] != ""]
         self.findings: dict[str, list[str]] = {}
         self.finished = set(self._table.index)
 
-    def load(self, target: str) -> "Selection":
+    def load(self, target: str) -> Selection:
         """A target's saved result. This reads files, so it belongs in a job."""
         self.findings[target] = self.run.finding(target)
         return self.run.load(target)

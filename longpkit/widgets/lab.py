@@ -66,7 +66,7 @@ def notebook_for(source: str, folder: Path) -> Path:
 def _first_cell(path: Path) -> str | None:
     try:
         return "".join(json.loads(path.read_text(encoding="utf-8"))["cells"][0]["source"])
-    except (OSError, ValueError, LookupError, TypeError):
+    except OSError, ValueError, LookupError, TypeError:
         return None
 
 

@@ -48,11 +48,11 @@ class Origin:
     read_anew: bool = False
     note: str = ""
 
-    def with_files(self) -> "Origin":
+    def with_files(self) -> Origin:
         """The same study with an analysis that reads it, written to scratch files if need be."""
         return self if self.analysis is not None else self.as_tables()
 
-    def as_tables(self) -> "Origin":
+    def as_tables(self) -> Origin:
         """The same study, read from plain tables of its prepared values."""
         study, scratch = self.study, TemporaryDirectory(prefix="longpkit-")
         # Parquet keeps every digit and each column's type, so the copy gives the same results.
@@ -82,7 +82,7 @@ class Origin:
         )
         return replace(self, analysis=analysis, guessed_from=(), scratch=scratch, prepared=True)
 
-    def read_again(self, subject: str, time: str, preparation: Preparation) -> "Origin":
+    def read_again(self, subject: str, time: str, preparation: Preparation) -> Origin:
         """The same data with other roles or another preparation."""
         if self.guessed_from:
             origin = open_files(self.guessed_from, self.scratch, subject, time, preparation)
@@ -99,7 +99,7 @@ class Origin:
         )
         return replace(before._reading(analysis), options={}, read_anew=True)
 
-    def with_column_moved(self, name: str) -> "Origin":
+    def with_column_moved(self, name: str) -> Origin:
         """In one wide table: a target read as a covariate instead, or the other way round."""
         assert self.analysis is not None
         listed = self.analysis.covariates or offered_covariates(self.study)
@@ -108,7 +108,7 @@ class Origin:
         origin = self._reading(self.analysis.replace(covariates=covariates))
         return replace(origin, options={}, guessed_from=(), read_anew=True)
 
-    def with_settings(self, other: Analysis) -> "Origin":
+    def with_settings(self, other: Analysis) -> Origin:
         """The same data under the settings of an analysis whose own files are out of reach."""
         before = self.with_files()
         assert before.analysis is not None
@@ -141,7 +141,7 @@ class Origin:
             first.append("There are more notes on this study under Data.")
         return [*filter(None, [self.note]), *first]
 
-    def _reading(self, analysis: Analysis) -> "Origin":
+    def _reading(self, analysis: Analysis) -> Origin:
         origin = _from_analysis(analysis, self.name)
         return replace(
             origin, guessed_from=self.guessed_from, scratch=self.scratch, prepared=self.prepared

@@ -46,7 +46,7 @@ def new_layout() -> w.Layout:
     return _shared_layout.get() or w.Layout()
 
 
-def styled(widget: W, classes: str) -> W:
+def styled[W: w.DOMWidget](widget: W, classes: str) -> W:
     """The widget, with classes from panel.css."""
     for name in classes.split():
         widget.add_class(name)
@@ -73,7 +73,7 @@ def say(paragraph: w.HTML, words: str) -> None:
     paragraph.value = escape(words)
 
 
-def field(label: str, control: W, classes: str = "") -> w.Box:
+def field[W: w.DOMWidget](label: str, control: W, classes: str = "") -> w.Box:
     """A control under its label, which is never cut short."""
     return column(text(label, "lk-label"), control, classes=f"lk-field {classes}")
 
@@ -105,7 +105,7 @@ class _KeyGuard(anywidget.AnyWidget):
     """
 
 
-def screen_png(figure: "Figure") -> bytes:
+def screen_png(figure: Figure) -> bytes:
     """A figure's picture for a `FigureView`. This is the slow part: call it inside a job."""
     from longpkit.plots.style import compact_png
 
@@ -279,7 +279,7 @@ class Downloads(w.Box):
 
 
 def figure_downloads(
-    current: Callable[[], tuple[str, Callable[[], "Figure"]]], message: Message
+    current: Callable[[], tuple[str, Callable[[], Figure]]], message: Message
 ) -> Downloads:
     """PNG, SVG and PDF buttons. `current()` gives a file stem and a function that draws."""
 

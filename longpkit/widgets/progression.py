@@ -43,7 +43,7 @@ def explore_progression(
     subject: str | None = None,
     time: str | None = None,
     biomarkers: list[str] | None = None,
-) -> "ProgressionPanel":
+) -> ProgressionPanel:
     """A panel that fits and shows a disease course. Its `course` attribute is the result.
 
     `visits` is a DataFrame, a file or a `Study`; without it, the panel opens on a simulated cohort.

@@ -38,7 +38,7 @@ class ProgressionState:
         subject: str | None = None,
         time: str | None = None,
         biomarkers: list[str] | None = None,
-    ) -> "ProgressionState":
+    ) -> ProgressionState:
         """Read a table, and guess whatever is not given."""
         table = as_table(source)
         table = table.reset_index(drop=table.index.names == [None])

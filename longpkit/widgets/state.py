@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeIs
 
 import pandas as pd
 
@@ -13,24 +13,22 @@ from longpkit.widgets.choices import Choices
 from longpkit.widgets.origin import Origin
 
 if TYPE_CHECKING:
-    from typing_extensions import TypeIs
-
     from longpkit.core.gp.result import Fit
     from longpkit.core.selection.result import Selection
 
-Result: TypeAlias = "Fit | Selection"
-Job: TypeAlias = Callable[[Progress], Result]
+type Result = Fit | Selection
+type Job = Callable[[Progress], Result]
 
 # Slow results are remembered, so that a look at the next protein does not lose them.
 REMEMBERED = 20
 
 
-def fit_of(result: Result) -> "Fit":
+def fit_of(result: Result) -> Fit:
     """The fitted model of either kind of result."""
     return result.fit if is_selection(result) else result
 
 
-def is_selection(result: object) -> "TypeIs[Selection]":
+def is_selection(result: object) -> TypeIs[Selection]:
     """Whether covariates were selected, asked without importing the engine."""
     return hasattr(result, "steps")
 
@@ -68,7 +66,7 @@ class Exploration:
         """Whether a finished run is open, and its settings are still the ones chosen."""
         return self.origin.run is not None and self.choices == self.first_choices
 
-    def moved_to(self, origin: Origin) -> "Exploration":
+    def moved_to(self, origin: Origin) -> Exploration:
         """The state for another study. If it is this one read again, what still applies is kept."""
         target = self.target if self.target in origin.study.targets and not origin.run else None
         choices = self.choices.carried_to(origin.study) if origin.read_anew else None

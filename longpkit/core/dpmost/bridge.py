@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from longpkit.core.dpmost.result import Progression
 
 
-def add_covariates(course: "Progression", study: Study) -> Study:
+def add_covariates(course: Progression, study: Study) -> Study:
     """Each sample's disease time and sub-population; missing for subjects that were not fitted."""
     visits = course.visits
     if names.plain(study.time) != names.plain(visits.time):

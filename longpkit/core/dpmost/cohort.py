@@ -76,11 +76,11 @@ class Cohort:
         means = self.by_subject(filled) / np.maximum(self.counts, 1)
         return (filled - means[self.subject]) * self.seen
 
-    def without(self, unwanted: np.ndarray) -> "Cohort":
+    def without(self, unwanted: np.ndarray) -> Cohort:
         """The cohort with these values, by (visit, biomarker), made missing."""
         return replace(self, values=np.where(unwanted, np.nan, self.values))
 
-    def take(self, subjects: np.ndarray) -> "Cohort":
+    def take(self, subjects: np.ndarray) -> Cohort:
         """The cohort of just these subjects."""
         rows = np.isin(self.subject, subjects)
         renumbered = np.unique(self.subject[rows], return_inverse=True)[1]
@@ -98,7 +98,7 @@ class Grid:
     @classmethod
     def covering(
         cls, parameters: Parameters, cohort: Cohort, step: float, any_span: bool = False
-    ) -> "Grid":
+    ) -> Grid:
         """A grid over the window of `parameters`, or the one point 0 if disease time is known.
 
         It suits the follow-ups in `cohort` or, with `any_span`, a single visit too.

@@ -57,7 +57,7 @@ class Parameters:
     split: np.ndarray
 
     @classmethod
-    def typical(cls, biomarkers: int) -> "Parameters":
+    def typical(cls, biomarkers: int) -> Parameters:
         """The centre of the prior, with no split."""
         markers = np.tile(MARKER_PRIOR[:, 0], (biomarkers, 1))
         return cls(markers, SHARED_PRIOR[:, 0].copy(), np.zeros(biomarkers, bool))
@@ -94,12 +94,12 @@ class Parameters:
         """The prior probabilities of the two sub-populations."""
         return expit(2 * SIDES * self.shared[LOGIT_SHARE])
 
-    def at(self, vector: np.ndarray) -> "Parameters":
+    def at(self, vector: np.ndarray) -> Parameters:
         """The same model with other values."""
         size = self.markers.size
         return Parameters(vector[:size].reshape(self.markers.shape), vector[size:], self.split)
 
-    def splitting(self, split: np.ndarray, gaps: np.ndarray | None = None) -> "Parameters":
+    def splitting(self, split: np.ndarray, gaps: np.ndarray | None = None) -> Parameters:
         """The model in which just these biomarkers split, by new `gaps` if they are given."""
         markers = self.markers.copy()
         markers[:, GAP] = split[:, None] * (markers[:, GAP] if gaps is None else gaps)
@@ -107,7 +107,7 @@ class Parameters:
         shared[LOGIT_SHARE] *= split.any()
         return Parameters(markers, shared, split)
 
-    def relabelled(self) -> "Parameters":
+    def relabelled(self) -> Parameters:
         """The same model with its two sub-populations exchanged."""
         shared = self.shared.copy()
         shared[LOGIT_SHARE] *= -1

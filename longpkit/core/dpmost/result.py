@@ -93,10 +93,10 @@ class Progression(Staging):
     """
 
     solution: Solution
-    _by_beta: dict[float, "Progression"] = field(default_factory=dict, init=False)
+    _by_beta: dict[float, Progression] = field(default_factory=dict, init=False)
 
     @classmethod
-    def of(cls, solution: Solution) -> "Progression":
+    def of(cls, solution: Solution) -> Progression:
         """Work out everything that is reported about a solution."""
         fixed = anchor(solution)
         staged = stage(solution, fixed)
@@ -164,7 +164,7 @@ class Progression(Staging):
         """A row per biomarker: direction, split probability, evidence, ξ and noise."""
         return tables.biomarker_table(self)
 
-    def with_beta(self, beta: str | float) -> "Progression":
+    def with_beta(self, beta: str | float) -> Progression:
         """The result under another prior. It reuses the search, so it is quick."""
         old, value = self.solution, beta_value(beta, len(self.visits.subjects))
         if value == self.beta:
@@ -183,14 +183,14 @@ class Progression(Staging):
         new = read_new_visits(visits, self.visits, labels)
         return Staging(new, _labelled(stage(self.solution, self._anchor, new), new))
 
-    def add_to(self, study: "Study") -> "Study":
+    def add_to(self, study: Study) -> Study:
         """`study` with the covariates `disease_time` and, if anything splits, `subpopulation`.
 
         They are marked as derived from the biomarkers, which so cannot be found to follow them.
         """
         return add_covariates(self, study)
 
-    def plot(self, kind: str = "trajectories", **options: Any) -> "Figure":
+    def plot(self, kind: str = "trajectories", **options: Any) -> Figure:
         """Draw "trajectories", "splits", "memberships", "shifts", "convergence" or "priors".
 
         "trajectories" and "priors" take `biomarkers`; "trajectories" also takes `truth`, the
@@ -208,7 +208,7 @@ class Progression(Staging):
         save_groups(path, "progression", {"results": results, **self.solution.to_groups()})
 
     @classmethod
-    def from_groups(cls, groups: Groups) -> "Progression":
+    def from_groups(cls, groups: Groups) -> Progression:
         """The result that `save` wrote."""
         solution = Solution.from_groups(groups)
         return cls(solution.visits, _labelled(groups["results"], solution.visits), solution)

@@ -235,7 +235,7 @@ def _reanchored(parameters: Parameters) -> list[Parameters]:
 def _alike(one: Mode, other: Mode) -> bool:
     """Whether two modes divide the subjects in the same way."""
     first, second = (mode.point.weights[..., 0].sum(axis=1) for mode in (one, other))
-    return min(np.abs(first - second).mean(), np.abs(first + second - 1).mean()) < 0.08
+    return bool(min(np.abs(first - second).mean(), np.abs(first + second - 1).mean()) < 0.08)
 
 
 def _prune(mode: Mode) -> Mode:

@@ -23,7 +23,7 @@ def beta_value(beta: str | float, subjects: int) -> float:
     """β as a number, from a number or the name of a strength."""
     try:
         value = BETAS[beta] * subjects if isinstance(beta, str) and beta in BETAS else float(beta)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         value = np.nan
     if not 0 <= value < np.inf:
         raise InputError(
@@ -48,7 +48,7 @@ class Solution:
     @classmethod
     def at(
         cls, beta: float, visits: Visits, shifts: bool, scale: Scale, findings: Findings
-    ) -> "Solution":
+    ) -> Solution:
         """Fit the model that splits every biomarker whose split probability is above one half."""
         split = findings.log_bayes_factor > split_penalty(beta, len(visits.subjects))
         start = findings.divided.splitting(split) if split.any() else findings.whole
@@ -94,7 +94,7 @@ class Solution:
         }
 
     @classmethod
-    def from_groups(cls, groups: Groups) -> "Solution":
+    def from_groups(cls, groups: Groups) -> Solution:
         """The solution that `to_groups` was called on."""
         state = json.loads(groups["solution"].attrs["state"])
         visits = Visits(**state["visits"] | {"table": unpack_frame(groups["visits"])})

@@ -17,13 +17,13 @@ if TYPE_CHECKING:
 EVERYONE = "all subjects"
 
 
-def biomarker_table(course: "Progression") -> pd.DataFrame:
+def biomarker_table(course: Progression) -> pd.DataFrame:
     """A row per biomarker."""
     columns = ["direction", "split_probability", "log_bayes_factor", "xi", "noise_sd", "subject_sd"]
     return course.dataset[columns].to_dataframe()
 
 
-def subject_table(staging: "Staging") -> pd.DataFrame:
+def subject_table(staging: Staging) -> pd.DataFrame:
     """A row per subject."""
     columns = ["time_shift", "time_shift_sd", "time_shift_lower", "time_shift_upper"]
     memberships = staging.membership.to_pandas().add_prefix("membership_")
@@ -32,7 +32,7 @@ def subject_table(staging: "Staging") -> pd.DataFrame:
     )
 
 
-def visit_table(staging: "Staging") -> pd.DataFrame:
+def visit_table(staging: Staging) -> pd.DataFrame:
     """A row per visit. New columns get a suffix if the user's table already has their name."""
     table = staging.visits.table.copy()
     time, group = names.unique_names([*table.columns, "disease_time", "subpopulation"])[-2:]
@@ -41,7 +41,7 @@ def visit_table(staging: "Staging") -> pd.DataFrame:
     return table
 
 
-def outlier_table(staging: "Staging") -> pd.DataFrame:
+def outlier_table(staging: Staging) -> pd.DataFrame:
     """A row per value that was set aside."""
     visits = staging.visits
     row, marker = np.nonzero(staging.dataset["outlier"].to_numpy())
@@ -55,7 +55,7 @@ def outlier_table(staging: "Staging") -> pd.DataFrame:
     return pd.DataFrame(columns, index=chosen.index)
 
 
-def crosstab(staging: "Staging", labels: Any, counts: bool) -> pd.DataFrame:
+def crosstab(staging: Staging, labels: Any, counts: bool) -> pd.DataFrame:
     """Sub-populations by label, as in Table 1 of the supplement. With no split, only the totals."""
     frame, assignment = _by_subject(staging, labels), staging.assignment
     groups = SUBPOPULATIONS if assignment.notna().any() else []
@@ -74,7 +74,7 @@ def crosstab(staging: "Staging", labels: Any, counts: bool) -> pd.DataFrame:
     return table.rename_axis(columns="subpopulation")
 
 
-def compare_priors(course: "Progression", labels: Any) -> pd.DataFrame:
+def compare_priors(course: Progression, labels: Any) -> pd.DataFrame:
     """The three strengths of prior side by side."""
     if labels is None:
         columns = {name: course.solution.split_probability_at(name) for name in BETAS}
@@ -84,7 +84,7 @@ def compare_priors(course: "Progression", labels: Any) -> pd.DataFrame:
     return pd.concat(tables, axis=1, names=["beta"])
 
 
-def _by_subject(staging: "Staging", labels: Any) -> pd.DataFrame:
+def _by_subject(staging: Staging, labels: Any) -> pd.DataFrame:
     """The labels with a row for each of the staged subjects."""
     visits = staging.visits
     labels = visits.labels if labels is None else [labels] if isinstance(labels, str) else labels

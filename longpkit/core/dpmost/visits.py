@@ -58,7 +58,7 @@ class Scale:
     duration: float = 1.0
 
     @classmethod
-    def of(cls, cohort: Cohort) -> "Scale":
+    def of(cls, cohort: Cohort) -> Scale:
         """Means and SDs after pulling in the outer 5% at each end, to disarm outliers."""
         inner = cohort.values.clip(*np.nanquantile(cohort.values, [0.05, 0.95], axis=0))
         varies = np.nanmax(inner, axis=0) > np.nanmin(inner, axis=0)

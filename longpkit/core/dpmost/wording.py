@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from longpkit.core.dpmost.result import Progression
 
 
-def conclusion(course: "Progression") -> str:
+def conclusion(course: Progression) -> str:
     """Whether anything splits and, if so, how the subjects divide."""
     subjects = count(len(course.visits.subjects), "subject")
     if not course.splits:
@@ -24,7 +24,7 @@ def conclusion(course: "Progression") -> str:
     )
 
 
-def notes(course: "Progression") -> list[str]:
+def notes(course: Progression) -> list[str]:
     """Sentences on the data and the fit."""
     data, solution, said = course.dataset, course.solution, list(course.visits.notes)
     markers = np.array(course.visits.biomarkers)

@@ -45,7 +45,7 @@ def _value(node: ast.expr, source: str) -> object:
     """A literal, or else the text as typed: a bare word is a column or a level."""
     try:
         return ast.literal_eval(node)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return ast.get_source_segment(source, node)
 
 

@@ -132,7 +132,7 @@ class Latent:
         return _Conditioned(columns[self._rows, :-1], first, packed, whitened, white_y, mean, root)
 
     def _spans(self, at: _Conditioned) -> Iterator[tuple[int, slice]]:
-        return zip(self._across, map(slice, at.first, at.first[1:]), strict=True)
+        return zip(self._across, map(slice, at.first, at.first[1:], strict=False), strict=True)
 
     def _link(self, place: int, theta: Array, packed: Array) -> Array:
         """L⁻¹ times a subject term's covariance with each row asked for, by pair."""

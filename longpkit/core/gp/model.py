@@ -91,13 +91,13 @@ class Model:
         """The short form, such as `age + id + age*id`."""
         return " + ".join(term.name for term in self.terms)
 
-    def keeping(self, terms: Iterable[Term]) -> "Model":
+    def keeping(self, terms: Iterable[Term]) -> Model:
         """The model with some of its terms, and their priors."""
         products = [term.kernels for term in terms]
         keys = Model(products).roles.keys() | DEFAULT_PRIORS.keys()
         return Model(products, {k: prior for k, prior in self.given_priors.items() if k in keys})
 
-    def checked_against(self, samples: pd.DataFrame) -> "Model":
+    def checked_against(self, samples: pd.DataFrame) -> Model:
         """The model, checked against a study's columns, with each binary "on" level spelled out."""
         settled = {kernel: settle(kernel, samples) for kernel in self.kernels}
         products = [tuple(settled[kernel] for kernel in term.kernels) for term in self.terms]

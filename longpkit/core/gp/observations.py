@@ -24,7 +24,7 @@ class Observations:
     label: str = ""
 
     @classmethod
-    def of(cls, study: Study, target: str) -> "Observations":
+    def of(cls, study: Study, target: str) -> Observations:
         if not isinstance(study, Study):
             raise InputError(
                 f"The study must be a Study, not {type(study).__name__}. Make one with "

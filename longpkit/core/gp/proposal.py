@@ -62,7 +62,7 @@ class Mixture:
         units *= np.sqrt(DEGREES / rng.chisquare(DEGREES, (count, 1)))
         return self.centers[which] + np.einsum("nij,nj->ni", self._roots[which], units)
 
-    def refitted(self, z: Array, weights: Array, steps: int = 3) -> "Mixture":
+    def refitted(self, z: Array, weights: Array, steps: int = 3) -> Mixture:
         """EM steps towards weighted points. Present values count as a few points of evidence."""
         mixture, size = self, len(self.members)
         products, counts = self._products(z), weights * effective_size(weights)

@@ -187,7 +187,7 @@ class Fit:
         return {"fit": fit, "samples": pack_frame(data.samples)}
 
     @classmethod
-    def from_groups(cls, groups: Groups) -> "Fit":
+    def from_groups(cls, groups: Groups) -> Fit:
         """The fit from the datasets that `save` wrote."""
         stored, samples = groups["fit"], unpack_frame(groups["samples"])
         settings = json.loads(stored.attrs["settings"])
@@ -203,7 +203,7 @@ class Fit:
     @classmethod
     def from_arrays(
         cls, model: Model, data: Observations, method: str, seed: int, *arrays: Array
-    ) -> "Fit":
+    ) -> Fit:
         """Label θ by (parameter, chain, draw), its weights, [R-hat, ESS], LOO and SCV."""
         draws, weight, (rhat, ess), *densities = arrays
         dims, (chains, length) = ("chain", "draw"), weight.shape
@@ -218,7 +218,7 @@ class Fit:
         return cls(model, data, method, seed, posterior, diagnostics, densities)
 
     @classmethod
-    def by_ccd(cls, inference: Inference) -> "Fit":
+    def by_ccd(cls, inference: Inference) -> Fit:
         """Finish a model's inference with a design round its modes."""
         z, weights = ccd_design(inference.landscape)
         thetas = inference.landscape.scores.values(z).T[:, None]
@@ -238,7 +238,7 @@ class Fit:
         return pd.Index([*(term.name for term in self.model.terms), NOISE], name="term")
 
     @cached_property
-    def with_baseline(self) -> "Fit":
+    def with_baseline(self) -> Fit:
         """This fit, or a CCD fit with the constants that a group difference needs. It comes out too
         small without a term for the overall level, or if unlabelled rows count as controls."""
         model = model_with_unlabelled_apart(model_with_baseline(self.model, self.data), self.data)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 OUTLIER_SDS = 5
 
 
-def cautions(fit: "Fit") -> list[str]:
+def cautions(fit: Fit) -> list[str]:
     """What a reader should know before trusting the fit."""
     notes = []
     if fit.convergence in ("doubtful", "not converged"):
@@ -44,7 +44,7 @@ def cautions(fit: "Fit") -> list[str]:
     return notes
 
 
-def _outliers(fit: "Fit") -> list[str]:
+def _outliers(fit: Fit) -> list[str]:
     data, density = fit.data, fit.loo.to_numpy()
     far = np.flatnonzero(density < np.median(density) - OUTLIER_SDS**2 / 2)
     if not len(far):
@@ -57,7 +57,7 @@ def _outliers(fit: "Fit") -> list[str]:
     ]
 
 
-def fit_html(fit: "Fit") -> str:
+def fit_html(fit: Fit) -> str:
     """The fit as a notebook shows it."""
     data = fit.data
     name = f"{data.target} ({data.label})" if data.label else data.target

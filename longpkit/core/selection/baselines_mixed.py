@@ -32,7 +32,7 @@ class Design:
         self.candidates, self.data, self.squares = candidates, data, squares
         self._columns: dict[Kernel, np.ndarray] = {}
 
-    def model(self, names: Iterable[str], offsets: Iterable[str] = ()) -> "MixedModel":
+    def model(self, names: Iterable[str], offsets: Iterable[str] = ()) -> MixedModel:
         one = np.ones((len(self.data.y), 1))
         terms: list[tuple[str, list[str], np.ndarray]] = [("1", [], one)]
         random = {"1": one}

@@ -27,7 +27,7 @@ class Covariate:
     by_subject: bool = False
 
     @classmethod
-    def read(cls, name: str, given: Any) -> "Covariate":
+    def read(cls, name: str, given: Any) -> Covariate:
         """From a kernel's name, or a table with `kernel`, its settings, `interact` and `force`."""
         table = dict(given) if isinstance(given, Mapping) else {"kernel": given}
         kind, flags = table.pop("kernel", None), [table.pop(k, None) for k in _FLAGS]

@@ -66,7 +66,7 @@ class Selection:
         save_groups(path, "selection", self.fit.to_groups() | own)
 
     @classmethod
-    def from_groups(cls, groups: Groups) -> "Selection":
+    def from_groups(cls, groups: Groups) -> Selection:
         """The result from the datasets that `save` wrote."""
         choice = json.loads(groups["selection"].attrs["choice"])
         return cls(fit=Fit.from_groups(groups), steps=unpack_frame(groups["steps"]), **choice)
