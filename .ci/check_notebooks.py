@@ -10,8 +10,8 @@ from tempfile import TemporaryDirectory
 
 import nbformat
 
-from longpkit.batch.kernel import Kernel
 from longpkit.files import bundled
+from longpkit.reports.kernel import Kernel
 
 
 def check(path):

@@ -10,7 +10,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from longpkit.data.simulate import AGPM_TERMS
+from longpkit.datasets.agpm import AGPM_TERMS
 from longpkit.plots.style import INK, PALETTE, Plot, tidy
 
 MODELS = list(AGPM_TERMS)

@@ -28,10 +28,10 @@ import psutil
 import longpkit as lk
 from longpkit.batch.dataset import make_dataset
 from longpkit.batch.fit_job import summarise
-from longpkit.batch.index import Index
 from longpkit.batch.plan import Plan, make_plan
-from longpkit.batch.results import netcdf_bytes
-from longpkit.batch.tables import results_csv, results_workbook
+from longpkit.reports.downloads import results_csv, results_workbook
+from longpkit.reports.finished_run import netcdf_bytes
+from longpkit.reports.index import Index
 
 
 def watch(work: Callable[[], Any], folder: Path, pattern: str) -> pd.DataFrame:

@@ -22,16 +22,16 @@ from scipy.linalg import cho_factor, cho_solve
 from threadpoolctl import threadpool_limits
 
 import longpkit as lk
-from longpkit.core.gp.compiling import compile_once
-from longpkit.core.gp.covariance import Covariance
 from longpkit.core.gp.observations import Observations
+from longpkit.core.gp.solver.compiling import compile_once
+from longpkit.core.gp.solver.covariance import Covariance
 
 SIX_TERMS = (
     "se(age) + warped(diseaseAge) + binary(loc) + categorical(id)"
     " + se(age)*binary(loc) + se(age)*categorical(id)"
 )
 FIRST_RESULT = "import longpkit as lk; s = lk.demo_study(); repr(lk.select(s, 'SIM0002'))"
-COMPILE = "from longpkit.core.gp.compiling import compile_once; compile_once()"
+COMPILE = "from longpkit.core.gp.solver.compiling import compile_once; compile_once()"
 
 
 def timed(work: Callable[[], object]) -> tuple[float, object]:

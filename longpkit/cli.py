@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from longpkit import __version__
-from longpkit.batch.startup import skip_slow_imports
 from longpkit.errors import InputError
+from longpkit.startup import skip_slow_imports
 
 if TYPE_CHECKING:
-    from longpkit.batch.results import Run
+    from longpkit.reports.finished_run import Run
 
 # Exit statuses. 2 is also what a mistyped option gives, and 130 is Ctrl-C.
 SOME_FAILED, BAD_INPUT, SYSTEM_ERROR = 1, 2, 3
@@ -104,7 +104,7 @@ def template(
     path: Annotated[Path, typer.Argument(help="The notebook to write.")] = Path("report.ipynb"),
 ) -> None:
     """Copy out the report notebook, to change it and pass it to `run --template`."""
-    from longpkit.batch.report import copy_template
+    from longpkit.reports.report import copy_template
 
     copy_template(path)
     typer.echo(f"Wrote {path}.")
@@ -143,7 +143,7 @@ def lab(
     ] = False,
 ) -> None:
     """Open JupyterLab on the explorer."""
-    from longpkit.widgets.lab import open_lab
+    from longpkit.widgets.lab.launch import open_lab
 
     flags = {
         "--no-browser": not browser,
@@ -170,7 +170,7 @@ def init(
     ),
 ) -> None:
     """Write a commented analysis.toml from the data, and show what was understood."""
-    from longpkit.data.guess import start_analysis
+    from longpkit.io.guess import start_analysis
 
     study, written = start_analysis(data, output, subject, time, settings or [])
     typer.echo(f"{study!r}\n\nWrote {written}. Check it, then pass it to `longpkit run`.")
@@ -195,7 +195,7 @@ def progression(
     seed: Annotated[int, typer.Option(help="Seeds the search.", min=0)] = 0,
 ) -> None:
     """Estimate disease time and sub-populations (DP-MoSt), and write a report."""
-    from longpkit.batch.progression import run_progression
+    from longpkit.reports.course_files import run_progression
 
     lists = {"biomarkers": biomarkers, "labels": labels, "rising": rising, "falling": falling}
     settings = {"subject": subject, "time": time, "beta": beta, "shifts": shifts, "seed": seed}

@@ -1,10 +1,13 @@
 """Writing files whole, and handing out the files that ship with the package."""
 
+import errno
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from io import BytesIO
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 from uuid import uuid4
 from zipfile import ZIP_DEFLATED, ZipFile
 
@@ -53,3 +56,13 @@ def copy_notebooks(folder: Path) -> dict[str, bool]:
             with replacing(folder / source.name) as scratch:
                 scratch.write_bytes(source.read_bytes())  # not its mode, which may be read-only
     return copied
+
+
+def saved_bytes(save: Callable[[Path], Any]) -> bytes:
+    """What `save(path)` writes. xarray cannot write to memory while a Dask client is open."""
+    with TemporaryDirectory() as scratch:
+        try:
+            save(Path(scratch, "saved.nc"))
+        except OSError as error:  # HDF5's own message runs to several lines of internals
+            raise OSError(error.errno, os.strerror(error.errno or errno.EIO), scratch) from error
+        return Path(scratch, "saved.nc").read_bytes()

@@ -8,9 +8,9 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from longpkit import __version__
-from longpkit.batch.kernel import close_idle_kernels
 from longpkit.batch.workers import DIED, Job, Workers
 from longpkit.errors import InputError
+from longpkit.reports.kernel import close_idle_kernels
 
 try:
     import distributed

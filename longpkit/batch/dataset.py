@@ -10,15 +10,15 @@ import pandas as pd
 import xarray as xr
 
 from longpkit import __version__
-from longpkit.batch.effects import POINTS, effect_axis
-from longpkit.batch.folder import FORMAT_VERSION, Record
+from longpkit.batch.folder import Record
 from longpkit.batch.plan import Plan, fingerprint
-from longpkit.core.gp.kernels import KERNELS
-from longpkit.core.gp.model import NOISE
+from longpkit.core.gp.model.kernels import KERNELS
+from longpkit.core.gp.model.terms import NOISE
 from longpkit.core.selection.significance import q_values
-from longpkit.core.storage import to_json
+from longpkit.core.storage import FORMAT_VERSION, to_json
+from longpkit.reports.run_files import OK
+from longpkit.reports.shapes import POINTS, effect_axis
 
-OK = "ok"
 _FOLDERS = re.compile(r"""(?<![^\s'"(])(?:~|[A-Za-z]:)?[\\/]+(?:[^\s'"\\/]+[\\/]+)+""")
 _MEANINGS = {
     "status": "ok, or why the target failed",

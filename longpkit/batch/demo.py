@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from longpkit.batch.results import Run
 from longpkit.batch.running import run
-from longpkit.data.analysis import Analysis
-from longpkit.data.simulate_proteins import demo_study, simulate_study
-from longpkit.data.sources import Source
+from longpkit.datasets.proteins import demo_study, simulate_study
 from longpkit.errors import InputError
 from longpkit.files import replacing
+from longpkit.io.analysis import Analysis
+from longpkit.io.sources import Source
+from longpkit.reports.finished_run import Run
 
 
 def run_demo(folder: Path, size: int | None = None, jobs: int | None = None) -> Run:

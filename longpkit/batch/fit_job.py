@@ -3,15 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
-from longpkit.batch.effects import covariate_shares, effects
-from longpkit.batch.folder import saved_bytes
 from longpkit.batch.plan import MODEL_OPTIONS
 from longpkit.batch.workers import Failure
-from longpkit.core.selection.result import Selection
+from longpkit.core.selection.chosen import Selection
 from longpkit.core.selection.select import select
 from longpkit.core.selection.significance import p_values
-from longpkit.data.study import Study
 from longpkit.errors import InputError
+from longpkit.files import saved_bytes
+from longpkit.reports.shapes import covariate_shares, effects
+from longpkit.study.study import Study
 
 
 def fit_target(

@@ -1,6 +1,5 @@
 """A run's folder. Only the process that holds its lock writes there; workers never do."""
 
-import errno
 import json
 import os
 import re
@@ -8,54 +7,29 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from filelock import FileLock, Timeout
 
 from longpkit.batch.filenames import file_names
-from longpkit.batch.html import is_our_page, page_head
-from longpkit.batch.ownership import digest
 from longpkit.batch.plan import Plan
-from longpkit.core.storage import to_json
+from longpkit.core.storage import FORMAT_VERSION, to_json
 from longpkit.errors import InputError, listing
 from longpkit.files import PARTIAL_SUFFIX, replacing
-
-FORMAT_VERSION = 1
-MANIFEST, LOCK = "longpkit-run.json", ".longpkit.lock"
-FITS, REPORTS = "fits", "reports"
-INDEX, CSV, WORKBOOK, DATASET = "index.html", "results.csv", "results.xlsx", "results.nc"
-# A dot keeps this apart from the name of any target's fit.
-STUDY = f"{FITS}/study.data.nc"
-OUTPUTS = (INDEX, CSV, WORKBOOK, DATASET, STUDY)
+from longpkit.reports.html import is_our_page, page_head
+from longpkit.reports.ownership import digest
+from longpkit.reports.run_files import (
+    FITS,
+    LOCK,
+    MANIFEST,
+    OUTPUTS,
+    REPORTS,
+    check_format,
+    fit_path,
+    report_path,
+)
 
 Record = dict[str, Any]
-
-
-def fit_path(folder: Path, name: str) -> Path:
-    """Where the fit with this file name is saved."""
-    return folder / FITS / f"{name}.nc"
-
-
-def report_path(folder: Path, name: str) -> Path:
-    """Where the report with this file name is saved."""
-    return folder / REPORTS / f"{name}.html"
-
-
-def saved_bytes(save: Callable[[Path], Any]) -> bytes:
-    """What `save(path)` writes. xarray cannot write to memory while a Dask client is open."""
-    with TemporaryDirectory() as scratch:
-        try:
-            save(Path(scratch, "saved.nc"))
-        except OSError as error:  # HDF5's own message runs to several lines of internals
-            raise OSError(error.errno, os.strerror(error.errno or errno.EIO), scratch) from error
-        return Path(scratch, "saved.nc").read_bytes()
-
-
-def check_format(version: int, folder: Path) -> None:
-    """Refuse what a later longpkit wrote."""
-    if version > FORMAT_VERSION:
-        raise InputError(f"{folder} was written by a newer longpkit. Upgrade to use it.")
 
 
 @contextmanager

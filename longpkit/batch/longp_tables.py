@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from longpkit.batch.ownership import check_ours, write_ours
-from longpkit.batch.spreadsheets import workbook
-from longpkit.core.selection.result import Selection
-from longpkit.data.analysis import Analysis
-from longpkit.data.notes import DataWarning
+from longpkit.core.selection.chosen import Selection
+from longpkit.io.analysis import Analysis
+from longpkit.notes import DataWarning
+from longpkit.reports.ownership import check_ours, write_ours
+from longpkit.reports.spreadsheets import workbook
 
 WORKBOOK, SHARES = "finalResult.xlsx", "varExplained.txt"
 PER_TARGET = ("summary.txt", "rawData.pred.txt", "rawData.pred.std.txt")

@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 
 from longpkit import __version__
-from longpkit.batch.ownership import digest
 from longpkit.core.selection.candidates import Candidates
-from longpkit.core.selection.settings import Settings
+from longpkit.core.selection.thresholds import Settings
 from longpkit.core.storage import to_json
-from longpkit.data.analysis import Analysis, read_analysis
-from longpkit.data.notes import DataWarning
-from longpkit.data.study import Study
 from longpkit.errors import InputError, unknown
+from longpkit.io.analysis import Analysis, read_analysis
+from longpkit.notes import DataWarning
+from longpkit.reports.ownership import digest
+from longpkit.study.study import Study
 
 # The options of `select` that say which models there are. `p_values` takes them too.
 MODEL_OPTIONS = ("covariates", "priors", "barred", "discrete_products")

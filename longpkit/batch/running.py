@@ -10,24 +10,24 @@ from typing import TYPE_CHECKING, Any
 
 from tqdm.auto import tqdm
 
-from longpkit.batch import folder as layout
 from longpkit.batch.dataset import make_dataset
 from longpkit.batch.fit_job import fit_target
 from longpkit.batch.folder import Record, RunFolder, open_folder
-from longpkit.batch.index import Index
 from longpkit.batch.longp_tables import check_longp_folder, write_longp_tables
 from longpkit.batch.plan import Plan, fingerprint, make_plan
-from longpkit.batch.results import Run, netcdf_bytes, study_dataset
-from longpkit.batch.tables import results_csv, results_workbook
 from longpkit.batch.workers import Failure, Job, LocalWorkers, Workers
-from longpkit.core.gp.compiling import compile_once
-from longpkit.data.analysis import Analysis
-from longpkit.data.notes import count
-from longpkit.data.study import Study
+from longpkit.core.gp.solver.compiling import compile_once
 from longpkit.errors import InputError
+from longpkit.io.analysis import Analysis
+from longpkit.notes import count
+from longpkit.reports import run_files
+from longpkit.reports.downloads import results_csv, results_workbook
+from longpkit.reports.finished_run import Run, netcdf_bytes, study_dataset
+from longpkit.reports.index import Index
+from longpkit.study.study import Study
 
 if TYPE_CHECKING:
-    from longpkit.batch.reporting import Reports
+    from longpkit.batch.report_job import Reports
 
 
 def run(
@@ -81,8 +81,8 @@ def run(
 
 
 def _reports(template: str | Path | None) -> Reports:
-    from longpkit.batch.report import TEMPLATE
-    from longpkit.batch.reporting import Reports  # Jupyter's libraries are slow to import
+    from longpkit.batch.report_job import Reports  # Jupyter's libraries are slow to import
+    from longpkit.reports.report import TEMPLATE
 
     return Reports(template or TEMPLATE)
 
@@ -119,7 +119,7 @@ class _Runner:
             stamp = store.report_stamp(target)
             if stamp is not None and stamp.partition("-")[0] != stamps.get(target):
                 store.remove_report(target)
-        store.publish(layout.STUDY, netcdf_bytes(study_dataset(plan.study)))
+        store.publish(run_files.STUDY, netcdf_bytes(study_dataset(plan.study)))
         index = Index(found, others)
         self._publish(found, index)
         if longp:
@@ -130,7 +130,7 @@ class _Runner:
             found = Run(store.path, make_dataset(plan, records, failures | failed, store.files))
             self._publish(found, index)
         else:
-            store.publish(layout.INDEX, index.page(found).encode())
+            store.publish(run_files.INDEX, index.page(found).encode())
         return found
 
     def _fit(self, records: dict[str, Record]) -> dict[str, str]:
@@ -167,10 +167,10 @@ class _Runner:
         return failures
 
     def _publish(self, found: Run, index: Index) -> None:
-        self.store.publish(layout.DATASET, netcdf_bytes(found.dataset))
-        self.store.publish(layout.CSV, results_csv(found))
-        self.store.publish(layout.INDEX, index.page(found).encode())
-        self.store.publish(layout.WORKBOOK, results_workbook(found))
+        self.store.publish(run_files.DATASET, netcdf_bytes(found.dataset))
+        self.store.publish(run_files.CSV, results_csv(found))
+        self.store.publish(run_files.INDEX, index.page(found).encode())
+        self.store.publish(run_files.WORKBOOK, results_workbook(found))
 
     def _work(
         self, stage: str, jobs: Iterable[tuple[str, Job]], missing: int, total: int

@@ -17,7 +17,7 @@ from typing import Any
 import loky
 import psutil
 
-from longpkit.batch.startup import ONE_THREAD, skip_slow_imports
+from longpkit.startup import ONE_THREAD, skip_slow_imports
 
 Job = Callable[[], Any]
 

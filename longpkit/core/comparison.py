@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from longpkit.core.gp.result import Fit
+from longpkit.core.gp.fitted import Fit
 from longpkit.core.selection.bootstrap import bootstrap_means
-from longpkit.core.selection.settings import Settings
+from longpkit.core.selection.thresholds import Settings
 from longpkit.errors import InputError, unknown
 
 UNITS = {"loo": "sample", "scv": "subject"}

@@ -13,15 +13,15 @@ from longpkit import __version__
 from longpkit.errors import InputError
 from longpkit.files import replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Groups = dict[str, xr.Dataset]
 
 # A file names its kind, never code. Each class here has `from_groups(groups)`.
 _KINDS = {
-    "fit": ("gp.result", "Fit"),
-    "selection": ("selection.result", "Selection"),
-    "progression": ("dpmost.result", "Progression"),
+    "fit": ("gp.fitted", "Fit"),
+    "selection": ("selection.chosen", "Selection"),
+    "progression": ("dpmost.course", "Progression"),
 }
 
 

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from inspect import signature
 from typing import Any, NamedTuple
 
-from longpkit.core.gp.result import Fit
-from longpkit.core.selection.result import Selection
+from longpkit.core.gp.fitted import Fit
+from longpkit.core.selection.chosen import Selection
 from longpkit.errors import InputError, listing, unknown
-from longpkit.plots import contrasts, effects, priors, residuals, tables, trajectories
+from longpkit.plots import components, contrasts, priors, residuals, summaries, trajectories
 from longpkit.plots.style import Plot
 
 
@@ -24,19 +24,19 @@ KINDS = {
         "Components",
         "The upper panels show what each term adds to the average level, and the lower ones add "
         "the terms up one by one until they meet the measurements.",
-        effects.plot_components,
+        components.plot_components,
     ),
     "terms": Kind(
         "Terms",
         "Each panel shows what one term adds to the average level, all on one scale, so a term "
         "that stays flat changes little.",
-        effects.plot_terms,
+        components.plot_terms,
     ),
     "cumulative": Kind(
         "Cumulative effect",
         "The curves are the average level plus the chosen terms, and their bands show how sure "
         "the model is of the curves, not where the measurements (dots) should fall.",
-        effects.plot_cumulative,
+        components.plot_cumulative,
     ),
     "event": Kind(
         "Round the event",
@@ -54,14 +54,14 @@ KINDS = {
         "Variance shares",
         "A longer bar means that the term accounts for more of the variation between samples; "
         "noise is what no term explains.",
-        tables.plot_variance,
+        summaries.plot_variance,
     ),
     "trail": Kind(
         "Selection trail",
         "A candidate must reach its threshold mark to stay: a stepwise score is how often it "
         "improved the prediction of left-out samples (LOOCVF) or subjects (SCVF), and an "
         "inclusion score is the probability that it matters.",
-        tables.plot_trail,
+        summaries.plot_trail,
     ),
     "residuals": Kind(
         "Residuals",
@@ -73,7 +73,7 @@ KINDS = {
         "MCMC diagnostics",
         "The sampling can be trusted if the chains in each row overlap without drifting, R-hat "
         "is close to 1 and the effective sample size (ESS) is in the hundreds.",
-        tables.plot_diagnostics,
+        summaries.plot_diagnostics,
     ),
     "posterior": Kind(
         "Posterior over prior",

@@ -7,11 +7,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.colors import to_rgba_array
 
-from longpkit.core.gp.kernels import Constant, Warped, levels
-from longpkit.core.gp.model import Term
+from longpkit.core.gp.fitted import Fit
+from longpkit.core.gp.model.kernels import Constant, Warped, levels
+from longpkit.core.gp.model.terms import Term
 from longpkit.core.gp.new_rows import lone_level
-from longpkit.core.gp.result import Fit
-from longpkit.data.covariates import baseline_level, is_time_since_event
 from longpkit.errors import InputError, unknown
 from longpkit.plots.colouring import COLOURS, default_colour
 from longpkit.plots.curves import Curve, Request, trace
@@ -20,6 +19,7 @@ from longpkit.plots.paths import numbers, rate
 from longpkit.plots.scene import Scene, add_lines, add_rule, title
 from longpkit.plots.sheet import Sheet, span
 from longpkit.plots.style import INK, Plot
+from longpkit.study.covariates import baseline_level, is_time_since_event
 
 MOST_LEVELS = 10
 

@@ -13,13 +13,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from longpkit.core.gp.kernels import Constant, Periodic, Smooth
-from longpkit.core.gp.model import Term
-from longpkit.core.gp.result import Fit, add_terms
-from longpkit.data.covariates import LABEL_KERNELS
+from longpkit.core.gp.fitted import Fit, add_terms
+from longpkit.core.gp.model.kernels import Constant, Periodic, Smooth
+from longpkit.core.gp.model.terms import Term
 from longpkit.plots import paths
 from longpkit.plots.colouring import level_codes, spell
 from longpkit.plots.paths import numbers
+from longpkit.study.covariates import LABEL_KERNELS
 
 MAX_CURVES = 40
 MAX_CYCLES = 35

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from longpkit.core.comparison import UNITS, bootstrapped, score_gains, winning_share
-from longpkit.core.gp.kernels import Smooth, SquaredExponential, Warped
-from longpkit.core.gp.result import Fit
+from longpkit.core.gp.fitted import Fit
+from longpkit.core.gp.model.kernels import Smooth, SquaredExponential, Warped
 from longpkit.plots.scene import add_lines, add_rule, title
 from longpkit.plots.sheet import Sheet, span
 from longpkit.plots.style import GREY, INK, PALETTE, Plot

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from longpkit.core.gp.kernels import Constant, Periodic, Smooth
-from longpkit.core.gp.model import Term
+from longpkit.core.gp.fitted import Fit
+from longpkit.core.gp.model.kernels import Constant, Periodic, Smooth
+from longpkit.core.gp.model.terms import Term
 from longpkit.core.gp.observations import Observations
-from longpkit.core.gp.result import Fit
 
 _DENSE = 600
 MAX_POINTS = 300

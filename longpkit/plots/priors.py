@@ -11,12 +11,11 @@ from matplotlib.collections import PolyCollection
 from matplotlib.colors import to_rgba
 from scipy.special import ndtri
 
-from longpkit.core.gp.inference import random_stream
-from longpkit.core.gp.kernels import Smooth, SquaredExponential, levels
-from longpkit.core.gp.model import Model, Term
-from longpkit.core.gp.priors import Fixed, Prior, log_quantiles
-from longpkit.core.gp.result import Fit
-from longpkit.data.study import Study
+from longpkit.core.gp.fitted import Fit
+from longpkit.core.gp.inference.hyperparameters import random_stream
+from longpkit.core.gp.model.kernels import Smooth, SquaredExponential, levels
+from longpkit.core.gp.model.prior_families import Fixed, Prior, log_quantiles
+from longpkit.core.gp.model.terms import Model, Term
 from longpkit.errors import unknown
 from longpkit.plots.colouring import RAMP, spell
 from longpkit.plots.paths import numbers
@@ -24,6 +23,7 @@ from longpkit.plots.rows import Rows
 from longpkit.plots.scene import add_lines, add_rule, title
 from longpkit.plots.sheet import MARGIN, Sheet, span
 from longpkit.plots.style import GREY, PALETTE, Plot
+from longpkit.study.study import Study
 
 Density = tuple[np.ndarray, np.ndarray]  # base-10 logarithms, and heights up to 1
 QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)

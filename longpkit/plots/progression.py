@@ -19,7 +19,7 @@ from longpkit.plots.style import GREY, INK, PALETTE, Plot
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from longpkit.core.dpmost.result import Progression
+    from longpkit.core.dpmost.course import Progression
 
 MOST_BARS = 30
 MOST_NAMED_SUBJECTS = 60

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import ndtri
 
-from longpkit.core.gp.result import Fit
+from longpkit.core.gp.fitted import Fit
 from longpkit.plots.scene import Colour, Scene, add_lines, add_rule
 from longpkit.plots.sheet import span
 from longpkit.plots.style import INK, Plot

@@ -9,10 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba
 
-from longpkit.core.gp.kernels import levels, spelling
-from longpkit.core.gp.model import Term
+from longpkit.core.gp.fitted import Fit
+from longpkit.core.gp.model.kernels import levels, spelling
+from longpkit.core.gp.model.terms import Term
 from longpkit.core.gp.observations import Observations
-from longpkit.core.gp.result import Fit
 from longpkit.errors import InputError, unknown
 from longpkit.plots.colouring import Colouring, default_colour, spell
 from longpkit.plots.paths import numbers, runs_with_time, visits_by_subject

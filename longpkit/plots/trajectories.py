@@ -3,10 +3,10 @@
 from typing import Any
 
 from longpkit.core.gp.observations import Observations
-from longpkit.data.study import Study
 from longpkit.plots.scene import Colour, Scene
 from longpkit.plots.sheet import Sheet, span
 from longpkit.plots.style import Plot
+from longpkit.study.study import Study
 
 
 def plot_trajectories(

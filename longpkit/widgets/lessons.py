@@ -6,13 +6,13 @@ from typing import Any
 
 import ipywidgets as w
 
-from longpkit.core.gp.kernels import Periodic, SquaredExponential, Warped
-from longpkit.core.gp.model import Model
-from longpkit.data.simulate_proteins import demo_study
+from longpkit.core.gp.model.kernels import Periodic, SquaredExponential, Warped
+from longpkit.core.gp.model.terms import Model
+from longpkit.datasets.proteins import demo_study
 from longpkit.plots.lessons import AGES, plot_kernel, plot_learning
 from longpkit.plots.priors import plot_prior
 from longpkit.plots.style import Plot
-from longpkit.widgets.parts import FigureView, Message, field, panel, row, screen_png
+from longpkit.widgets.toolkit.pieces import FigureView, Message, field, panel, row, screen_png
 
 
 def kernel_sliders() -> w.Box:

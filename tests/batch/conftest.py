@@ -8,8 +8,8 @@ import pytest
 
 import longpkit as lk
 from longpkit.batch import running
-from longpkit.batch.kernel import close_idle_kernels
 from longpkit.batch.workers import Workers
+from longpkit.reports.kernel import close_idle_kernels
 
 
 class InThisProcess(Workers):

@@ -15,9 +15,9 @@ import pytest
 import xarray as xr
 
 import longpkit as lk
-from longpkit.batch.kernel import Kernel, ReportError
-from longpkit.batch.notebooks import read_template
 from longpkit.batch.workers import DIED, LocalWorkers
+from longpkit.reports.kernel import Kernel, ReportError
+from longpkit.reports.notebooks import read_template
 
 NAMES = list("ABCDEF")
 

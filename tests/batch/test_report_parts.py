@@ -1,9 +1,9 @@
 import pytest
 
 import longpkit as lk
-from longpkit.batch import report
-from longpkit.batch.folder import fit_path
 from longpkit.plots.style import Plot
+from longpkit.reports import report
+from longpkit.reports.run_files import fit_path
 
 
 def test_a_figure_is_skipped_only_if_the_model_lacks_its_subject(make_study, tmp_path, monkeypatch):

@@ -6,10 +6,10 @@ import pytest
 from cohorts import cohort, offset, study_of
 
 import longpkit as lk
-from longpkit.batch import report
-from longpkit.batch.effects import effects
-from longpkit.batch.folder import fit_path
 from longpkit.plots.style import Plot
+from longpkit.reports import report
+from longpkit.reports.run_files import fit_path
+from longpkit.reports.shapes import effects
 
 FORMULA = "se(age) + categorical(arm) + categorical(id) + warped(onset) + warped(relapse)"
 

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 import longpkit as lk
 from longpkit.batch.dataset import without_paths
-from longpkit.batch.effects import covariate_shares, shape_of
 from longpkit.batch.filenames import file_names
-from longpkit.batch.findings import describe, show_q
+from longpkit.reports.findings import describe, show_q
+from longpkit.reports.shapes import covariate_shares, shape_of
 
 names = st.lists(st.text() | st.sampled_from(["a", "A", "nul", "CON", "a_", "a/", "é" * 300]))
 X = np.linspace(0, 1, 48)

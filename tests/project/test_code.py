@@ -14,7 +14,9 @@ MODULES = {
     ".".join(path.relative_to(PACKAGE).with_suffix("").parts): ast.parse(path.read_bytes())
     for path in PACKAGE.rglob("*.py")
 }
-LAYERS = ["errors", "files", "data", "core", "plots", "batch", "widgets", "cli", "__main__"]
+PLUMBING = ["errors", "files", "notes", "settings", "startup"]
+LAYERS = [*PLUMBING, "study", "io", "core", "datasets", "plots", "reports", "batch", "widgets"]
+LAYERS += ["cli", "__main__"]
 HEAVY = {"matplotlib", "IPython", "ipywidgets", "papermill", "nbformat", "dask", "distributed"}
 
 
@@ -29,7 +31,7 @@ def test_every_public_name_has_a_docstring():
     for module, tree in MODULES.items():
         nodes |= {f"{module}.{node.name}": node for node in public(tree)}
     for name in lk.__all__:
-        home = f"{lk._HOMES[name]}.{name}"
+        home = f"{getattr(lk, name).__module__.removeprefix('longpkit.')}.{name}"
         if isinstance(nodes[home], ast.ClassDef):
             nodes |= {f"{home}.{node.name}": node for node in public(nodes[home])}
     assert [name for name, node in nodes.items() if not ast.get_docstring(node)] == []
@@ -56,7 +58,7 @@ def imports(node):
 @pytest.mark.parametrize("layer", LAYERS)
 def test_imports_point_one_way(layer):
     forbidden = [f"longpkit.{above}." for above in LAYERS[LAYERS.index(layer) + 1 :]]
-    if layer in ("data", "core"):
+    if layer in ("study", "io", "core", "datasets"):
         forbidden += [f"{library}." for library in HEAVY]
     found = [
         (module, name)

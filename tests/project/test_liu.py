@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import longpkit as lk
-from longpkit.data import liu
+from longpkit.datasets import liu
 
 
 @pytest.fixture(autouse=True)

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 import longpkit as lk
 from longpkit.cli import app
 from longpkit.core.comparison import bootstrapped, score_gains, winning_share
-from longpkit.core.gp.kernels import Periodic, Warped
+from longpkit.core.gp.model.kernels import Periodic, Warped
 from longpkit.files import bundled
 from longpkit.plots.lessons import AGES, plot_kernel, plot_learning
 from longpkit.widgets import lessons

@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from longpkit.data import names
-from longpkit.data.study import Study
 from longpkit.errors import InputError, listing
+from longpkit.study.study import Study
+from longpkit.study.tidying import names
 
 if TYPE_CHECKING:
-    from longpkit.core.dpmost.result import Progression
+    from longpkit.core.dpmost.course import Progression
 
 
 def add_covariates(course: Progression, study: Study) -> Study:

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from longpkit.core.dpmost.model import WINDOW, Parameters
+from longpkit.core.dpmost.parameters import WINDOW, Parameters
 
 # The prior has fallen to under 1% of its height this many edge widths outside the window.
 EDGE_WIDTHS = 5

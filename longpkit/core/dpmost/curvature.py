@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from longpkit.core.dpmost import model
+from longpkit.core.dpmost import parameters as model
 from longpkit.core.dpmost.likelihood import Evaluation, Likelihood
 
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
-from longpkit.core.dpmost import model
+from longpkit.core.dpmost import parameters as model
 from longpkit.core.dpmost.cohort import Cohort, Grid
-from longpkit.core.dpmost.model import Parameters
+from longpkit.core.dpmost.parameters import Parameters
 
 TICKS_PER_STEP = 32
 

@@ -7,10 +7,10 @@ import numpy as np
 from scipy.linalg import cholesky, lapack, solve_triangular
 from scipy.optimize import minimize
 
-from longpkit.core.dpmost import model
+from longpkit.core.dpmost import parameters as model
 from longpkit.core.dpmost.curvature import information
 from longpkit.core.dpmost.likelihood import Evaluation, Likelihood
-from longpkit.core.dpmost.model import Parameters
+from longpkit.core.dpmost.parameters import Parameters
 
 # Steps are rescaled this often, since the curvature changes on the way.
 ROUND = 25

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from longpkit.core.dpmost import model
+from longpkit.core.dpmost import parameters as model
 from longpkit.core.dpmost.cohort import Cohort, Grid
 from longpkit.core.dpmost.curvature import curve_entries, linearise
 from longpkit.core.dpmost.likelihood import Likelihood
-from longpkit.core.dpmost.model import GAP, MIDPOINT_GAP, Parameters
 from longpkit.core.dpmost.optimise import Mode, climb
+from longpkit.core.dpmost.parameters import GAP, MIDPOINT_GAP, Parameters
 from longpkit.core.dpmost.start import expected_values, without_outliers
 from longpkit.core.progress import Progress
 

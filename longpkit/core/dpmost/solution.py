@@ -11,8 +11,8 @@ from scipy.special import expit
 
 from longpkit.core.dpmost.cohort import Cohort, Grid
 from longpkit.core.dpmost.likelihood import Likelihood
-from longpkit.core.dpmost.model import Parameters
 from longpkit.core.dpmost.optimise import Mode, climb
+from longpkit.core.dpmost.parameters import Parameters
 from longpkit.core.dpmost.search import BETAS, Findings, split_penalty
 from longpkit.core.dpmost.visits import Scale, Visits
 from longpkit.core.storage import Groups, pack_frame, to_json, unpack_frame

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import ndtri
 
-from longpkit.core.dpmost import model
+from longpkit.core.dpmost import parameters as model
 from longpkit.core.dpmost.cohort import Cohort, Grid
 from longpkit.core.dpmost.curvature import mean_shifts
 from longpkit.core.dpmost.likelihood import Evaluation, Likelihood
-from longpkit.core.dpmost.model import Parameters
 from longpkit.core.dpmost.optimise import Mode, climb
+from longpkit.core.dpmost.parameters import Parameters
 
 COARSE_STEP = 1 / 28
 # Standardised values past this sit out the first fit, which then judges them like all others.

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from longpkit.core.gp import mcmc
-from longpkit.core.gp.compiling import one_thread
-from longpkit.core.gp.crossval import Scheme
-from longpkit.core.gp.inference import Inference
-from longpkit.core.gp.model import Model
+from longpkit.core.gp.fitted import Fit
+from longpkit.core.gp.inference import mcmc
+from longpkit.core.gp.inference.crossval import Scheme
+from longpkit.core.gp.inference.hyperparameters import Inference
+from longpkit.core.gp.model.prior_families import make_priors
+from longpkit.core.gp.model.terms import Model
 from longpkit.core.gp.observations import Observations
-from longpkit.core.gp.priors import make_priors
-from longpkit.core.gp.result import Fit
+from longpkit.core.gp.solver.compiling import one_thread
 from longpkit.core.progress import Progress, silent
-from longpkit.data.study import Study
 from longpkit.errors import InputError, unknown
+from longpkit.study.study import Study
 
 METHODS = ("mcmc", "ccd")
 ESS = 400

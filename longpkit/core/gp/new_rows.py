@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array, eye_array, kron
 
-from longpkit.core.gp.kernels import Binary, Categorical, Constant, levels, spelling
-from longpkit.core.gp.model import Model, Term
+from longpkit.core.gp.model.kernels import Binary, Categorical, Constant, levels, spelling
+from longpkit.core.gp.model.terms import Model, Term
 from longpkit.core.gp.observations import Observations
-from longpkit.data.covariates import on_level
-from longpkit.data.dates import holds_dates
-from longpkit.data.notes import DataWarning
 from longpkit.errors import InputError, listing, unknown
+from longpkit.notes import DataWarning
+from longpkit.study.covariates import on_level
+from longpkit.study.tidying.dates import holds_dates
 
 
 def checked_rows(

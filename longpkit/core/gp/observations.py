@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from longpkit.core.gp.kernels import levels
-from longpkit.data.study import Study
+from longpkit.core.gp.model.kernels import levels
 from longpkit.errors import InputError
+from longpkit.study.study import Study
 
 MIN_VALUES = 6
 

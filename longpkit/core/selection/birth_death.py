@@ -7,8 +7,8 @@ pass on the ratio of the moment prior's factors, which cost more (delayed accept
 
 import numpy as np
 
-from longpkit.core.gp.algebra import Array
-from longpkit.core.gp.landscape import Landscape
+from longpkit.core.gp.inference.density import Landscape
+from longpkit.core.gp.solver.algebra import Array
 from longpkit.core.selection.structures import Structure, StructurePrior
 from longpkit.core.selection.visibility import TOLERANCE, Visibility
 

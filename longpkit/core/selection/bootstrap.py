@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from longpkit.core.gp.algebra import Array
+from longpkit.core.gp.solver.algebra import Array
 
 _CHUNK = 1_000_000
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from itertools import combinations, permutations
 from typing import Any
 
-from longpkit.core.gp.formula import Product
-from longpkit.core.gp.kernels import Categorical, Constant, Kernel, make_kernel
-from longpkit.core.gp.model import Model, settle
+from longpkit.core.gp.model.formula import Product
+from longpkit.core.gp.model.kernels import Categorical, Constant, Kernel, make_kernel
+from longpkit.core.gp.model.terms import Model, settle
 from longpkit.core.gp.observations import Observations
-from longpkit.data.covariates import infer_covariates, offered_covariates
-from longpkit.data.study import Study
 from longpkit.errors import InputError, listing, unknown
+from longpkit.study.covariates import infer_covariates, offered_covariates
+from longpkit.study.study import Study
 
 _FLAGS = ("interact", "force", "by_subject")
 

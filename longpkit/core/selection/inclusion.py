@@ -3,19 +3,19 @@
 import numpy as np
 from arviz_stats.base import array_stats
 
-from longpkit.core.gp.algebra import Array
-from longpkit.core.gp.covariance import Covariance
-from longpkit.core.gp.inference import random_stream
-from longpkit.core.gp.kernels import Constant
-from longpkit.core.gp.landscape import Landscape
-from longpkit.core.gp.model import Model, Term
+from longpkit.core.gp.inference.density import Landscape
+from longpkit.core.gp.inference.hyperparameters import random_stream
+from longpkit.core.gp.model.kernels import Constant
+from longpkit.core.gp.model.prior_families import LogNormal, Prior
+from longpkit.core.gp.model.terms import Model, Term
 from longpkit.core.gp.observations import Observations
-from longpkit.core.gp.priors import LogNormal, Prior
+from longpkit.core.gp.solver.algebra import Array
+from longpkit.core.gp.solver.covariance import Covariance
 from longpkit.core.progress import Progress
 from longpkit.core.selection.birth_death import CHAINS, BirthDeath
 from longpkit.core.selection.candidates import Candidates
-from longpkit.core.selection.settings import Settings
 from longpkit.core.selection.structures import StructurePrior
+from longpkit.core.selection.thresholds import Settings
 from longpkit.core.selection.trail import Step
 from longpkit.core.selection.visibility import Visibility, prior_variances
 

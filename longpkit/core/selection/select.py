@@ -7,21 +7,21 @@ from typing import Any
 
 import pandas as pd
 
-from longpkit.core.gp.compiling import one_thread
+from longpkit.core.gp.fitted import Fit
 from longpkit.core.gp.fitting import by_mcmc
-from longpkit.core.gp.inference import Inference
-from longpkit.core.gp.model import Model
+from longpkit.core.gp.inference.hyperparameters import Inference
+from longpkit.core.gp.model.overall_level import model_with_baseline
+from longpkit.core.gp.model.terms import Model
 from longpkit.core.gp.observations import Observations
-from longpkit.core.gp.overall_level import model_with_baseline
-from longpkit.core.gp.result import Fit
+from longpkit.core.gp.solver.compiling import one_thread
 from longpkit.core.progress import Progress, silent
 from longpkit.core.selection.candidates import Candidates
+from longpkit.core.selection.chosen import Selection
 from longpkit.core.selection.inclusion import run_inclusion
-from longpkit.core.selection.result import Selection
-from longpkit.core.selection.settings import Settings
 from longpkit.core.selection.stepwise import Stepwise
+from longpkit.core.selection.thresholds import Settings
 from longpkit.core.selection.trail import Step
-from longpkit.data.study import Study
+from longpkit.study.study import Study
 
 
 def select(

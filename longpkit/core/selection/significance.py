@@ -14,18 +14,18 @@ import pandas as pd
 from scipy.linalg import block_diag
 from scipy.stats import false_discovery_control
 
-from longpkit.core.gp import algebra
-from longpkit.core.gp.algebra import Array
-from longpkit.core.gp.compiling import one_thread
-from longpkit.core.gp.covariance import Covariance
-from longpkit.core.gp.inference import random_stream
-from longpkit.core.gp.landscape import Landscape
-from longpkit.core.gp.model import Model
+from longpkit.core.gp.inference.density import Landscape
+from longpkit.core.gp.inference.hyperparameters import random_stream
+from longpkit.core.gp.inference.weights import log_sum
+from longpkit.core.gp.model.terms import Model
 from longpkit.core.gp.observations import Observations
-from longpkit.core.gp.weights import log_sum
-from longpkit.core.gp.whitening import Whitener
+from longpkit.core.gp.solver import algebra
+from longpkit.core.gp.solver.algebra import Array
+from longpkit.core.gp.solver.compiling import one_thread
+from longpkit.core.gp.solver.covariance import Covariance
+from longpkit.core.gp.solver.whitening import Whitener
 from longpkit.core.selection.candidates import Candidates
-from longpkit.data.study import Study
+from longpkit.study.study import Study
 
 MIN_TARGETS = 50
 LENGTHSCALES = (0.4, 1.0, 2.5)

@@ -6,16 +6,16 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from longpkit.core.gp.algebra import Array
-from longpkit.core.gp.crossval import Scheme, Score
-from longpkit.core.gp.inference import Inference, random_stream
-from longpkit.core.gp.model import Model
+from longpkit.core.gp.inference.crossval import Scheme, Score
+from longpkit.core.gp.inference.hyperparameters import Inference, random_stream
+from longpkit.core.gp.model.overall_level import model_with_baseline
+from longpkit.core.gp.model.terms import Model
 from longpkit.core.gp.observations import Observations
-from longpkit.core.gp.overall_level import model_with_baseline
+from longpkit.core.gp.solver.algebra import Array
 from longpkit.core.progress import Progress
 from longpkit.core.selection.bootstrap import bootstrap_means
 from longpkit.core.selection.candidates import Candidates
-from longpkit.core.selection.settings import Settings
+from longpkit.core.selection.thresholds import Settings
 from longpkit.core.selection.trail import Step
 
 # Posterior points per model. A comparison moves on to the next size while Monte Carlo error

@@ -4,8 +4,8 @@ from collections.abc import Collection
 from functools import cache
 from math import inf, lgamma, log
 
-from longpkit.core.gp.kernels import Constant
-from longpkit.core.gp.model import Term
+from longpkit.core.gp.model.kernels import Constant
+from longpkit.core.gp.model.terms import Term
 
 # A set of terms, as one bit for each.
 Structure = int

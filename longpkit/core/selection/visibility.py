@@ -10,10 +10,10 @@ from collections.abc import Collection
 import numpy as np
 from scipy.linalg.lapack import dposv
 
-from longpkit.core.gp import algebra
-from longpkit.core.gp.algebra import Array
-from longpkit.core.gp.covariance import Covariance
-from longpkit.core.gp.model import Term
+from longpkit.core.gp.model.terms import Term
+from longpkit.core.gp.solver import algebra
+from longpkit.core.gp.solver.algebra import Array
+from longpkit.core.gp.solver.covariance import Covariance
 
 # Coarser than a fit's. It moves a log likelihood by about 0.01, far below the Monte Carlo error.
 TOLERANCE = 1e-2

@@ -1,0 +1,34 @@
+from .batch.running import run as run
+from .core.dpmost.course import Progression as Progression
+from .core.dpmost.estimation import fit_progression as fit_progression
+from .core.gp.fitted import Fit as Fit
+from .core.gp.fitting import fit as fit
+from .core.gp.model.terms import Model as Model
+from .core.selection.chosen import Selection as Selection
+from .core.selection.comparators.baselines import mixed_model_p_values as mixed_model_p_values
+from .core.selection.comparators.baselines import select_baseline as select_baseline
+from .core.selection.select import select as select
+from .core.selection.significance import p_values as p_values
+from .core.selection.significance import q_values as q_values
+from .core.storage import load as load
+from .datasets.agpm import simulate_agpm as simulate_agpm
+from .datasets.cohorts import simulate_progression as simulate_progression
+from .datasets.liu import liu_study as liu_study
+from .datasets.proteins import demo_study as demo_study
+from .datasets.proteins import simulate_study as simulate_study
+from .errors import InputError as InputError
+from .io.analysis import Analysis as Analysis
+from .io.analysis import read_analysis as read_analysis
+from .io.cells.tables import read_table as read_table
+from .io.reading import read_study as read_study
+from .notes import DataWarning as DataWarning
+from .reports.finished_run import Run as Run
+from .reports.finished_run import open_run as open_run
+from .reports.report import Report as Report
+from .reports.report import write_report as write_report
+from .study.preparation import Preparation as Preparation
+from .study.study import Study as Study
+from .widgets.explorer.panel import explore as explore
+from .widgets.progression.course_panel import explore_progression as explore_progression
+
+__version__: str

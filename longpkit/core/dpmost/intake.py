@@ -1,0 +1,151 @@
+"""From the table that a user brings to checked visits."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from longpkit.core.dpmost.visits import Visits
+from longpkit.errors import InputError, listing, unknown
+from longpkit.io.cells.tables import read_table
+from longpkit.io.sources import Source
+from longpkit.notes import Notes, count
+from longpkit.study.preparation import Preparation
+from longpkit.study.study import Study
+from longpkit.study.tidying import names, samples
+from longpkit.study.tidying.dates import holds_dates, parse_dates
+from longpkit.study.tidying.numbers import require_numbers
+
+SIGNS = {"auto": 0.0, "rising": 1.0, "falling": -1.0}
+
+
+def as_table(source: Any) -> pd.DataFrame:
+    """A DataFrame with tidy headings, from a DataFrame, a file or a `Study`."""
+    if isinstance(source, Study):
+        own = source.samples.drop(columns=source.targets.columns, errors="ignore")
+        return pd.concat([own, source.targets], axis=1)
+    if isinstance(source, str | Path | Source):
+        return read_table(source)
+    if not isinstance(source, pd.DataFrame):
+        raise InputError(
+            f"The visits must be a DataFrame, a file or a Study, not {type(source).__name__}."
+        )
+    if source.empty:
+        raise InputError("The table of visits is empty. Check that it is the right one.")
+    return names.with_tidy_columns(source)
+
+
+def read_visits(
+    source: Any,
+    subject: str | None,
+    time: str | None,
+    biomarkers: Iterable[str] | None = None,
+    labels: Iterable[str] = (),
+    first_date: str | None = None,
+) -> Visits:
+    """The named columns as numbers. Dates become days since `first_date`, or the earliest."""
+    if isinstance(source, Study):
+        subject, time = subject or source.subject, time or source.time
+        biomarkers = [
+            name if name in source.samples else str(source.target(name).name)
+            for name in _listed(source.targets.columns if biomarkers is None else biomarkers)
+        ]
+    if subject is None or time is None:
+        raise InputError('Name the subject and time columns, as in subject="id", time="age".')
+    frame = samples.with_roles_as_columns(as_table(source), [subject, time])
+    subject, time, *labels = (
+        names.find(x, frame.columns) for x in [subject, time, *_listed(labels)]
+    )
+    if biomarkers is None:
+        others = [name for name in frame if name not in (subject, time, *labels)]
+        biomarkers = [name for name in others if not names.is_unnamed(name)]
+    markers = [names.find(name, frame.columns, "biomarker") for name in _listed(biomarkers)]
+    if not markers:
+        raise InputError(
+            f"There is no biomarker beside {subject!r} and {time!r}. Add or choose one."
+        )
+    used = frame[[subject, time, *labels, *markers]].columns
+    if used.has_duplicates:
+        raise InputError(
+            f"The column {listing(used[used.duplicated()].unique())} is there twice, or has two "
+            "roles. Give each column one name and one role."
+        )
+
+    notes = Notes()
+    sheet = samples.tidy_columns(frame[[subject, time, *labels]], subject, time, notes)
+    sheet, first_date = _with_numeric_times(sheet, subject, time, first_date, notes)
+    values = pd.DataFrame({name: _numbers(frame[name], notes) for name in markers}, sheet.index)
+    usable = samples.usable_rows(sheet, subject, time, notes)
+    table = samples.finished(pd.concat([sheet, values], axis=1)[usable], subject, {})
+    # Rows that were entered twice would count as evidence twice.
+    if (again := table.duplicated() & table[markers].notna().any(axis=1)).any():
+        notes.warn(
+            f"{count(int(again.sum()), 'row')} repeat an earlier row exactly, and count again."
+        )
+    notes.speak_up()
+    return Visits(table, subject, time, markers, notes.all, first_date)
+
+
+def read_new_visits(source: Any, fitted: Visits, labels: Iterable[str]) -> Visits:
+    """Visits with the columns of `fitted`, in which absent biomarkers are missing."""
+    frame = as_table(source)
+    present = set(map(names.squeezed, frame.columns))
+    absent = [name for name in fitted.biomarkers if names.squeezed(name) not in present]
+    if absent == fitted.biomarkers:
+        raise InputError(f"The new visits have none of the biomarkers {listing(absent)}. Add them.")
+    frame = samples.with_roles_as_columns(frame, fitted.biomarkers)
+    frame = frame.assign(**dict.fromkeys(absent, np.nan))
+    new = read_visits(
+        frame, fitted.subject, fitted.time, fitted.biomarkers, labels, fitted.first_date
+    )
+    if (new.first_date is None) != (fitted.first_date is None):
+        form = "numbers in the same unit" if fitted.first_date is None else "dates"
+        raise InputError(f"Give the times in column {fitted.time!r} as in the fit: as {form}.")
+    if absent:
+        warning = Notes()
+        warning.warn(f"The new visits lack {listing(absent)}, and are staged by the rest.")
+        warning.speak_up()
+    return new
+
+
+def given_signs(directions: Mapping[str, str] | None, biomarkers: list[str]) -> np.ndarray:
+    """1 for a rising biomarker, -1 for a falling one, and 0 where the data are to decide."""
+    signs = pd.Series(0.0, index=biomarkers)
+    for name, direction in (directions or {}).items():
+        if name not in biomarkers:
+            raise unknown("biomarker", name, biomarkers)
+        if direction not in SIGNS:
+            raise unknown(f"direction for {name!r} called", direction, SIGNS)
+        signs[name] = SIGNS[direction]
+    return signs.to_numpy()
+
+
+def _listed(columns: Iterable[str]) -> list[str]:
+    return [names.tidy(name) for name in ([columns] if isinstance(columns, str) else columns)]
+
+
+def _with_numeric_times(
+    sheet: pd.DataFrame, subject: str, time: str, first_date: str | None, notes: Notes
+) -> tuple[pd.DataFrame, str | None]:
+    if sheet[time].isna().all() or not holds_dates(sheet[time]):
+        return samples.with_times(sheet, subject, time, Preparation(), notes), None
+    dates = parse_dates(sheet[time])
+    first_date = first_date or str(dates.min())
+    notes.say(f"{time!r} counts days from {first_date[:10]}, so disease time is in days.")
+    days = (dates - pd.Timestamp(first_date)) / pd.Timedelta(days=1)
+    return sheet.assign(**{time: days}), first_date
+
+
+def _numbers(column: pd.Series, notes: Notes) -> np.ndarray:
+    try:
+        values = require_numbers(column, f"The biomarker {column.name!r}")
+    except InputError as error:
+        raise InputError(
+            f"{error} If the column is no biomarker, name it under `labels`, or name the "
+            "biomarkers under `biomarkers`."
+        ) from None
+    if (infinite := np.isinf(values)).any():
+        notes.warn(f"{column.name!r} has {count(infinite.sum(), 'infinite value')}, now missing.")
+    return np.where(infinite, np.nan, values)

@@ -1,0 +1,74 @@
+"""A fit in words."""
+
+from html import escape
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from longpkit.notes import count
+
+if TYPE_CHECKING:
+    from longpkit.core.gp.fitted import Fit
+
+OUTLIER_SDS = 5
+
+
+def cautions(fit: Fit) -> list[str]:
+    """What a reader should know before trusting the fit."""
+    notes = []
+    if fit.convergence in ("doubtful", "not converged"):
+        notes.append(
+            f"The chains do not agree well (R-hat {float(fit.diagnostics['rhat'].max()):.2f}), so "
+            "the estimates are rough. Try a simpler model, tighter priors or a larger `ess`."
+        )
+    if fit.method == "mcmc":  # A preview has no LOO densities yet.
+        notes += _outliers(fit)
+    noise, samples = fit.posterior["noise_variance"], fit.data.samples
+    for term in fit.model.terms:
+        if fit.data.subject not in term.covariates or len(term.smooth) != 1:
+            continue
+        kernel = term.smooth[0]
+        column = samples[kernel.covariate]
+        position = pd.Series(kernel.positions(column, column)[:, 0]).sort_values()
+        spacing = position.groupby(fit.data.subjects[position.index]).diff().median()
+        swapped = (fit.posterior[term.lengthscales[0]] < spacing / 2) & (
+            fit.posterior[term.variance] > noise
+        )
+        share = float(fit.posterior["weight"].data[swapped.data].sum())
+        if share > 0.1:
+            notes.append(
+                f"In {share:.0%} of the posterior, {term.name} changes faster than the visits can "
+                "follow and takes the place of the noise. Read their two variance shares as one."
+            )
+    return notes
+
+
+def _outliers(fit: Fit) -> list[str]:
+    data, density = fit.data, fit.loo.to_numpy()
+    far = np.flatnonzero(density < np.median(density) - OUTLIER_SDS**2 / 2)
+    if not len(far):
+        return []
+    who, when = (data.samples[name].iloc[density.argmin()] for name in (data.subject, data.time))
+    return [
+        f"{count(len(far), 'sample')} far from what the others predict, most of all subject "
+        f"{who} at {data.time} {when:.4g}. Outliers inflate the noise "
+        "and can hide effects, above all from stepwise selection. Check them."
+    ]
+
+
+def fit_html(fit: Fit) -> str:
+    """The fit as a notebook shows it."""
+    data = fit.data
+    name = f"{data.target} ({data.label})" if data.label else data.target
+    inference = f"MCMC, {fit.convergence}" if fit.method == "mcmc" else "CCD, a quick approximation"
+    facts = (
+        f"{len(data.y)} samples from {data.subjects.max() + 1} subjects. {inference}. "
+        f"LOO {float(fit.loo.sum()):.1f}, SCV {float(fit.scv.sum()):.1f} (higher is better)."
+    )
+    shares = fit.variance_explained.map("{:.1%}".format).rename("variance explained").to_frame().T
+    notes = "".join(f"<p><em>{escape(note)}</em></p>" for note in fit.notes)
+    return (
+        f"<div><p><strong>{escape(name)}</strong> ~ <code>{escape(str(fit.model))}</code></p>"
+        f"<p>{facts}</p>{shares.rename_axis(columns=None).to_html(border=0)}{notes}</div>"
+    )

@@ -1,0 +1,110 @@
+"""Cross-validation from one posterior, by reweighting its points for each fold.
+
+Leaving out rows I turns the weight w of a point θ into w / p(y_I | the rest, θ). Where a few points
+then carry a fold, its weights are Pareto-smoothed; where even that is unreliable, the fold gets
+copies of the points, moved towards the mode of the posterior without it.
+"""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+from arviz_stats.base import array_stats
+
+from longpkit.core.gp.inference.density import Landscape
+from longpkit.core.gp.inference.weights import effective_size, log_sum, normalised, thin
+from longpkit.core.gp.solver.algebra import Array
+from longpkit.core.gp.solver.covariance import Covariance
+
+Scheme = Literal["loo", "scv"]
+
+# A fold is suspect if its weights are worth less than this share of the posterior's points.
+SUSPECT = 0.2
+UNRELIABLE, MAX_PARETO_K = 0.06, 0.7
+MAX_REPAIRS, REPAIR_POINTS = 12, 200
+# Copies of the posterior, evenly spaced from its mode to the mode without the fold.
+COPIES = 3
+# A row with this much noise tells the model nothing.
+_SILENCED = 1e12
+
+
+class Score(NamedTuple):
+    """The log predictive density of each row, and the Monte Carlo error of their sum."""
+
+    density: Array
+    error: float
+
+
+class CrossValidation:
+    """LOO (a row left out) and SCV (its whole subject left out) for one model."""
+
+    def __init__(self, landscape: Landscape) -> None:
+        self.landscape = landscape
+        self._data = landscape.covariance.data
+        self._repaired: dict[tuple[Scheme, int, int], Score] = {}
+        self._densities: dict[bytes, list[Array]] = {}
+
+    def score(self, scheme: Scheme, z: Array, weights: Array, sampled: bool = True) -> Score:
+        """Score each row from weighted points, which are `sampled` or else a fixed design."""
+        loo, scv, joint = self._left_out(z)
+        densities, folds = (loo, loo) if scheme == "loo" else (scv, joint)
+        fold_of_row = np.arange(loo.shape[1]) if scheme == "loo" else self._data.subjects
+        log_weights = np.log(weights)[:, None] - folds
+        worth = effective_size(normalised(log_weights)) / effective_size(weights)
+        if not sampled:
+            # A design is too small to show its worth, so take that of a Gaussian moved as far.
+            worth = np.exp(-weights @ (folds - weights @ folds) ** 2)
+        unreliable = []
+        for fold in np.argsort(worth)[: (worth < SUSPECT).sum()]:
+            pareto_k = np.inf
+            if sampled and len(z) > 50:
+                # psislw negates its input.
+                log_weights[:, fold], pareto_k = array_stats.psislw(-log_weights[:, fold])
+            if worth[fold] < UNRELIABLE and not pareto_k < MAX_PARETO_K:
+                unreliable.append(int(fold))
+        fold_weights = normalised(log_weights)[:, fold_of_row]
+        density, shares = _average(densities, fold_weights)
+        influence = shares - fold_weights
+        errors = []
+        for fold in unreliable[:MAX_REPAIRS]:
+            rows, key = fold_of_row == fold, (scheme, fold, min(len(z), REPAIR_POINTS))
+            if key not in self._repaired:
+                self._repaired[key] = self._repair(scheme, fold, rows, z, weights)
+            density[rows], influence[:, rows] = self._repaired[key].density, 0
+            errors.append(self._repaired[key].error)
+        return Score(density, float(np.linalg.norm(np.r_[influence.sum(1), errors])))
+
+    def _left_out(self, z: Array) -> list[Array]:
+        """The three left-out densities at each point. Points recur as a sample grows."""
+        keys = [point.tobytes() for point in z]
+        new = [i for i, key in enumerate(keys) if key not in self._densities]
+        found = self.landscape.covariance.left_out(self.landscape.scores.values(z[new]))
+        for place, i in enumerate(new):
+            self._densities[keys[i]] = [part[place] for part in found]
+        return [np.array([self._densities[key][part] for key in keys]) for part in range(3)]
+
+    def _repair(self, scheme: Scheme, fold: int, rows: Array, z: Array, weights: Array) -> Score:
+        """An outlier's density comes from θ that are rare without it, so points round the mode
+        without the fold will not do alone. The copies cover that mode, this one, and between."""
+        noise = np.where(rows, _SILENCED, 1.0)
+        without = Landscape(Covariance(self.landscape.model, self._data, noise=noise))
+        summit = self.landscape.summit.center
+        stride = (without.climb(summit)[0] - summit) / (COPIES - 1)
+        kept, weights = thin(weights, REPAIR_POINTS, z @ stride)
+        moved = [z[kept] + count * stride for count in range(1 - COPIES, COPIES)]
+        heights, points = np.array([self.landscape(x) for x in moved]), moved[COPIES - 1 :]
+        # Each copy is weighted against the blend of all the copies.
+        blend = [log_sum(heights[copy : copy + COPIES]) for copy in range(COPIES)]
+        log_weights = (np.log(weights) + heights[COPIES - 1 :] - blend).ravel()
+        loo, scv, joint = self._left_out(np.vstack(points))
+        densities, folds = (loo, loo) if scheme == "loo" else (scv, joint)
+        fold_weights = normalised(log_weights - folds[:, fold])[:, None]
+        density, shares = _average(densities[:, rows], fold_weights)
+        influence = (shares - fold_weights).sum(1).reshape(COPIES, -1).sum(0)
+        return Score(density, float(np.linalg.norm(influence)))
+
+
+def _average(log_densities: Array, weights: Array) -> tuple[Array, Array]:
+    """The log of each row's weighted mean density, and each point's share of that mean."""
+    top = log_densities.max(0)
+    terms = weights * np.exp(log_densities - top) + 1e-300
+    return top + np.log(terms.sum(0)), terms / terms.sum(0)

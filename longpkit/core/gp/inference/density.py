@@ -1,0 +1,176 @@
+"""The posterior of the hyperparameters as a function of their normal scores z, and its peaks."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize
+
+from longpkit.core.gp.model.prior_families import SCORES, Fixed, Prior, log_quantiles
+from longpkit.core.gp.solver.algebra import Array
+from longpkit.core.gp.solver.covariance import Covariance
+from longpkit.errors import InputError
+
+_TYPICAL = {"lengthscale": 1.0, "variance": 0.1, "discrete_variance": 0.1, "noise_variance": 0.5}
+# A lengthscale's score; the width that it stands for; the term's first share of the noise.
+_SLICES = (
+    (-2.5, 0.35, 0.95),
+    (-1.8, 0.3, 0.7),
+    (-1.1, 0.35, 0.3),
+    (-0.2, 0.45, 0.15),
+    (1.0, 0.6, 0.15),
+)
+_ALL = slice(None)
+
+
+class Peak(NamedTuple):
+    """A mode, and the Gaussian that matches its curvature: z = center + axes @ normal."""
+
+    center: Array
+    axes: Array
+    log_density: float
+
+    @property
+    def log_mass(self) -> float:
+        return self.log_density + float(np.linalg.slogdet(self.axes)[1])
+
+
+class Scores:
+    """Maps normal scores of the free parameters to values of all the parameters."""
+
+    def __init__(self, priors: list[Prior]) -> None:
+        self.free = np.array([not isinstance(prior, Fixed) for prior in priors])
+        self._fixed = np.array([getattr(prior, "value", np.nan) for prior in priors], float)
+        cubics = [log_quantiles(p).c.T for p in priors if not isinstance(p, Fixed)]
+        self._cubics = np.array(cubics).reshape(len(cubics), len(SCORES) - 1, 4)
+        self._columns = np.arange(len(cubics))
+
+    def values(self, z: Array) -> Array:
+        """θ by (draw, parameter), for z by (draw, free parameter)."""
+        step = SCORES[1] - SCORES[0]
+        place = np.minimum(np.maximum(z - SCORES[0], 0) / step, len(SCORES) - 1.001)
+        knot = place.astype(np.intp)
+        t, c = (place - knot) * step, self._cubics[self._columns, knot]
+        thetas = np.empty((len(z), len(self.free)))
+        thetas[:] = self._fixed
+        thetas[:, self.free] = np.exp(((c[..., 0] * t + c[..., 1]) * t + c[..., 2]) * t + c[..., 3])
+        return thetas
+
+    def near(self, theta: Array) -> Array:
+        """Scores that give about these values, or the nearest that the priors find plausible."""
+        pairs = zip(np.log(theta[self.free]), self._cubics, strict=True)
+        return np.clip([np.interp(x, c[:, 3], SCORES[:-1]) for x, c in pairs], -4, 4)
+
+
+class Landscape:
+    """log p(y | θ(z)) + log p(z), up to a constant."""
+
+    def __init__(self, covariance: Covariance) -> None:
+        self.covariance, self.model = covariance, covariance.model
+        self.scores = Scores(list(self.model.priors.values()))
+        self.dimensions = int(self.scores.free.sum())
+
+    def __call__(self, z: Array) -> Array:
+        return self.covariance.log_likelihoods(self.scores.values(z)) - (z * z).sum(1) / 2
+
+    def typical(self) -> Array:
+        return self.scores.near(np.array([_TYPICAL[role] for role in self.model.roles.values()]))
+
+    @cached_property
+    def summit(self) -> Peak:
+        """The main mode."""
+        center, density = self.climb(self.typical())
+        if not np.isfinite(density):
+            raise InputError(
+                "The model cannot be computed with these priors: the noise is too small beside "
+                "the other terms. Allow a larger noise variance."
+            )
+        # A quick wiggle looks like noise from a long lengthscale, so the climb can miss it.
+        for part in self.covariance.across:
+            if part.lengthscale and self.scores.free[part.lengthscale].all():
+                thetas = np.repeat(self.scores.values(center[None]), 3, 0)
+                thetas[:, part.lengthscale] = np.array([[0.05], [0.12], [0.3]])
+                thetas[:, part.variance] = np.maximum(
+                    thetas[:, -1] / 3, thetas[:, part.variance] / 3
+                )
+                starts = np.array([self.scores.near(theta) for theta in thetas])
+                if (heights := self(starts)).max() > density:
+                    center, density = self.climb(starts[heights.argmax()])
+        return Peak(center, self._axes(center), density)
+
+    @cached_property
+    def ridges(self) -> list[Peak]:
+        """The best points at a series of lengthscales of each smooth subject term.
+
+        Such a term is noise when its lengthscale is short and a subject's level when it is long.
+        The posterior then has long bent arms, which no Gaussian at a mode would reach.
+        """
+        free, summit, found = self.scores.free, self.summit, []
+        place = np.cumsum(free) - 1
+        variances = [part.variance for part in self.covariance.local] + [-1]
+        moving = place[[index for index in variances if free[index]]]
+        for part in self.covariance.local:
+            if not part.lengthscale or not free[part.lengthscale[0]]:
+                continue
+            for score, width, share in _SLICES:
+                theta = self.scores.values(summit.center[None])[0]
+                total = theta[-1] + theta[part.variance] / (1 + 8 * theta[part.lengthscale[0]] ** 2)
+                theta[[part.variance, -1]] = share * total, (1 - share) * total
+                start, scale = summit.center.copy(), place[part.lengthscale[0]]
+                start[moving], start[scale] = self.scores.near(theta)[moving], score
+                center, density = self.climb(start, moving)
+                if density > summit.log_density - 10:
+                    others = np.delete(np.arange(self.dimensions), [*moving, scale])
+                    precision = np.linalg.inv(summit.axes @ summit.axes.T)[others][:, others]
+                    axes = np.eye(self.dimensions) * width
+                    axes[np.ix_(others, others)] = np.linalg.cholesky(np.linalg.inv(precision))
+                    axes[np.ix_(moving, moving)] = self._axes(center, moving)
+                    found.append(Peak(center, axes, density))
+        return found
+
+    def peaks(self) -> list[Peak]:
+        """The main mode, and any other that lies at the end of a ridge."""
+        peaks = [self.summit]
+        ends = self.ridges[:1] + self.ridges[1:][-1:]
+        for center, density in (self.climb(ridge.center) for ridge in ends):
+            if all(np.linalg.norm(np.linalg.solve(p.axes, center - p.center)) > 1.5 for p in peaks):
+                peaks.append(Peak(center, self._axes(center), density))
+        return peaks
+
+    def peak(self, start: Array) -> Peak:
+        """The mode uphill from `start`."""
+        center, density = self.climb(start)
+        return Peak(center, self._axes(center), density)
+
+    def climb(self, start: Array, moving: Array | slice = _ALL) -> tuple[Array, float]:
+        """The highest point uphill from `start` along the `moving` axes, and its log density."""
+        eye = np.eye(self.dimensions)[moving]
+        if not len(eye):
+            return start, float(self(start[None])[0])
+        around = self._finite(start + 0.1 * np.vstack([0 * start, eye, -eye]))
+        bend = 2 * around[0] - around[1:].reshape(2, -1).sum(0)
+        units = eye * np.maximum(np.abs(bend[:, None]) / 0.01, 1.5) ** -0.5
+        nudges = 0.005 * np.vstack([0 * start, units])
+
+        def descent(u: Array) -> tuple[float, Array]:
+            values = -self._finite(start + u @ units + nudges)
+            return values[0], (values[1:] - values[0]) / 0.005
+
+        options = {"gtol": 0.1, "ftol": 1e-7, "maxfun": 150, "maxls": 8}
+        found = minimize(descent, 0 * bend, jac=True, method="L-BFGS-B", options=options)
+        center = start + found.x @ units
+        return center, float(self(center[None])[0])
+
+    def _finite(self, z: Array) -> Array:
+        return np.maximum(self(z), -1e12)
+
+    def _axes(self, center: Array, moving: Array | slice = _ALL) -> Array:
+        eye, step = np.eye(self.dimensions)[moving], 0.02
+        i, j = np.triu_indices(len(eye), 1)
+        values = self._finite(center + step * np.vstack([0 * center, eye, -eye, eye[i] + eye[j]]))
+        middle, up, down, both = np.split(values, [1, len(eye) + 1, 2 * len(eye) + 1])
+        hessian = np.diag(2 * middle - up - down)
+        hessian[i, j] = hessian[j, i] = up[i] + up[j] - both - middle
+        curvature, directions = np.linalg.eigh(hessian / step**2)
+        # The prior alone has curvature 1, so a flatter direction is a local accident.
+        return directions / np.sqrt(np.maximum(curvature, 0.9))

@@ -1,0 +1,1 @@
+"""What is assumed: kernels, terms and priors."""

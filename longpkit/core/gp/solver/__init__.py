@@ -1,0 +1,1 @@
+"""Linear algebra on covariances and a noise variance per row."""

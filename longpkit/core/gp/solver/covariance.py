@@ -1,0 +1,186 @@
+"""A model's covariance over a target's rows, arranged for the compiled algebra."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from longpkit.core.gp.model.kernels import Categorical, Kernel, Smooth
+from longpkit.core.gp.model.terms import Model, Term
+from longpkit.core.gp.observations import Observations
+from longpkit.core.gp.solver import algebra
+from longpkit.core.gp.solver.algebra import Array, Blocks, Pairs, Shared
+from longpkit.core.gp.solver.compiling import compile_once
+from longpkit.errors import InputError
+
+# Rows × feature columns² of the terms that reach across subjects: about a second per evaluation.
+MAX_SHARED_COST = 2e10
+
+
+class Encoded(NamedTuple):
+    """One term over some rows: k = v (features · features') exp(-Σ (Δposition / ℓ)² / 2)."""
+
+    term: Term
+    variance: int
+    lengthscale: list[int]
+    positions: Array
+    features: Array
+
+
+class Covariance:
+    """K(θ) for the observed rows, and for any `new_rows` after them.
+
+    Rows are held subject by subject: `order` gives the caller's row at each place. `noise`
+    multiplies the noise variance of each row, and is at least 1.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        data: Observations,
+        new_rows: pd.DataFrame | None = None,
+        noise: Array | None = None,
+    ) -> None:
+        compile_once()
+        self.model, self.data = model, data
+        count = len(data.y)
+        noise = np.ones(count) if noise is None else noise
+        by_subject = Categorical(data.subject)
+        encoded = _encode(model, data, new_rows, by_subject)
+        local = [part for part in encoded if by_subject in part.term.kernels]
+        traits = [noise[:, None]] + [p.positions[:count] for p in local]
+        traits += [p.features[:count] for p in local]
+        self.order, sizes, repeats = _arrange(data, np.hstack(traits))
+        self.y = data.y[self.order]
+        rows = np.r_[self.order, count : len(encoded[0].features)]
+        encoded = [
+            p._replace(positions=p.positions[rows], features=p.features[rows]) for p in encoded
+        ]
+        self.local = [part for part in encoded if by_subject in part.term.kernels]
+        self.across = [part for part in encoded if by_subject not in part.term.kernels]
+
+        first_row = np.r_[0, np.cumsum(sizes)]
+        own_pairs = np.where(repeats, 0, sizes * (sizes + 1) // 2)
+        first_pair = np.cumsum(own_pairs) - sizes * (sizes + 1) // 2
+        below, beside = np.tril_indices(sizes.max())
+        owner = np.repeat(np.arange(len(sizes)), own_pairs)
+        place = np.arange(len(owner)) - first_pair[owner]
+        i, j = first_row[owner] + below[place], first_row[owner] + beside[place]
+        self.blocks = Blocks(first_row, first_pair, np.where(i == j, noise[self.order][i], 0.0))
+        self.pairs = self.pair_up(i, j)
+        self.shared = _shared(self.across, len(rows))
+
+    def pair_up(self, i: Array, j: Array) -> Pairs:
+        """The subject terms between rows i and j, which belong to the same subjects."""
+        weight = [(p.features[i] * p.features[j]).sum(1) for p in self.local]
+        distance = [(axis[i] - axis[j]) ** 2 for p in self.local for axis in p.positions.T]
+        variance, first_axis, lengthscale = _parameter_positions(self.local)
+        return Pairs(
+            variance, _stack(weight, len(i)), first_axis, lengthscale, _stack(distance, len(i))
+        )
+
+    def log_likelihoods(self, thetas: Array, tolerance: float = algebra.TOLERANCE) -> Array:
+        """The log marginal likelihood at each row of hyperparameters."""
+        return algebra.log_likelihoods(
+            self.pairs, self.blocks, self.shared, self.y, thetas, tolerance
+        )
+
+    def left_out(self, thetas: Array) -> tuple[Array, Array, Array]:
+        """LOO and SCV densities by (draw, row), and each subject's joint one by (draw, subject)."""
+        loo, scv, joint = algebra.left_out_densities(
+            self.pairs, self.blocks, self.shared, self.y, thetas
+        )
+        rows, subjects = np.argsort(self.order), np.argsort(self.block_subjects)
+        return loo[:, rows], scv[:, rows], joint[:, subjects]
+
+    @property
+    def block_subjects(self) -> Array:
+        return self.data.subjects[self.order[self.blocks.first_row[:-1]]]
+
+
+def _encode(
+    model: Model, data: Observations, new_rows: pd.DataFrame | None, by_subject: Kernel
+) -> list[Encoded]:
+    count = len(data.y) + (0 if new_rows is None else len(new_rows))
+    features, positions = {by_subject: np.ones((count, 1))}, {}
+    for kernel in set(model.kernels) - {by_subject}:
+        values = fitted = data.samples[kernel.covariate]
+        if new_rows is not None:
+            values = pd.Series([*fitted.tolist(), *new_rows[kernel.covariate].tolist()])
+        if not kernel.continuous:
+            _refuse_if_slow(
+                kernel, count, values.nunique() if isinstance(kernel, Categorical) else 1
+            )
+        features[kernel] = kernel.features(values, fitted)
+        if isinstance(kernel, Smooth):
+            positions[kernel] = np.nan_to_num(kernel.positions(values, fitted))
+    encoded, index = [], model.parameters.index
+    for term in model.terms:
+        product = np.ones((count, 1))
+        for kernel in term.kernels:
+            rank = 10 if term.smooth else 1
+            _refuse_if_slow(term, count, product.shape[1] * features[kernel].shape[1] * rank)
+            product = (product[:, :, None] * features[kernel][:, None, :]).reshape(count, -1)
+            product = product[:, product.any(0)]
+        axes = [positions[kernel] for kernel in term.smooth]
+        lengthscale = [index(n) for n, p in zip(term.lengthscales, axes, strict=True) for _ in p.T]
+        stacked = np.hstack([np.empty((count, 0)), *axes])
+        encoded.append(Encoded(term, index(term.variance), lengthscale, stacked, product))
+    return encoded
+
+
+def _refuse_if_slow(term: Term | Kernel, rows: int, columns: int) -> None:
+    if rows * columns * min(rows, columns) > MAX_SHARED_COST:
+        raise InputError(
+            f"{term} has too many levels to fit on {rows:,} rows. Merge levels or leave it out; "
+            "for the subject column use the categorical kernel, which has no such limit."
+        )
+
+
+def _arrange(data: Observations, traits: Array) -> tuple[Array, Array, Array]:
+    """A row order that puts equal blocks side by side; block sizes; which repeat the one before."""
+    time = data.samples[data.time].to_numpy(float, na_value=np.nan)
+    by_subject = np.lexsort((data.y, time, data.subjects))
+    blocks = np.split(by_subject, np.cumsum(np.bincount(data.subjects))[:-1])
+    alike: dict[bytes, list[Array]] = {}
+    for rows in blocks:
+        alike.setdefault(traits[rows].round(12).tobytes(), []).append(rows)
+    blocks = [rows for group in alike.values() for rows in group]
+    repeats = [place > 0 for group in alike.values() for place in range(len(group))]
+    return np.concatenate(blocks), np.array([len(rows) for rows in blocks]), np.array(repeats)
+
+
+def _shared(parts: list[Encoded], rows: int) -> Shared:
+    point, counts, axes = np.zeros((len(parts), rows), np.int64), [], []
+    for t, part in enumerate(parts):
+        active = part.features.any(1)
+        positions = part.positions[active]
+        # Rounding merges points that only arithmetic tells apart, whatever the covariate's unit.
+        key = positions.round(11) if positions.shape[1] else np.zeros((len(positions), 1))
+        flat, axis = (key[:, 0], None) if key.shape[1] == 1 else (key, 0)
+        _, firsts, point[t, active] = np.unique(flat, True, True, axis=axis)
+        counts.append(len(firsts))
+        axes += [np.pad(x[firsts], (0, rows - len(firsts))) for x in positions.T]
+    variance, first_axis, lengthscale = _parameter_positions(parts)
+    return Shared(
+        variance,
+        first_axis,
+        lengthscale,
+        _stack(axes, rows),
+        np.array(counts, np.int64),
+        point,
+        np.cumsum([0, *(part.features.shape[1] for part in parts)]),
+        _stack([column for part in parts for column in part.features.T], rows),
+    )
+
+
+def _parameter_positions(parts: list[Encoded]) -> tuple[Array, Array, Array]:
+    return (
+        np.array([part.variance for part in parts], np.int64),
+        np.cumsum([0, *(len(part.lengthscale) for part in parts)]),
+        np.array([index for part in parts for index in part.lengthscale], np.int64),
+    )
+
+
+def _stack(rows: list[Array], length: int) -> Array:
+    return np.array(rows, float).reshape(len(rows), length)

@@ -1,0 +1,148 @@
+"""The posterior of the additive components, given weighted points of the hyperparameters."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import solve_triangular
+from scipy.sparse import csr_array
+
+from longpkit.core.gp.model.terms import Model, Term
+from longpkit.core.gp.observations import Observations
+from longpkit.core.gp.solver import algebra
+from longpkit.core.gp.solver.algebra import Array
+from longpkit.core.gp.solver.covariance import Covariance
+
+# Tighter than for the likelihood, because an SD is the root of what is cut off.
+_TOLERANCE = 1e-8
+
+
+class _Conditioned(NamedTuple):
+    """At one θ. The weights of U's columns are normal, with this mean and covariance root rootᵀ."""
+
+    columns: Array  # U at the rows asked for
+    first: Array
+    packed: Array
+    whitened: Array  # L⁻¹U at the observed rows
+    white_y: Array
+    mean: Array
+    root: Array
+
+
+class Latent:
+    """The terms of a model at some rows: the observed ones in the caller's order, or new ones."""
+
+    def __init__(self, model: Model, data: Observations, rows: pd.DataFrame | None = None) -> None:
+        self.covariance = cov = Covariance(model, data, rows)
+        self._count = count = len(data.y)
+        self._local = [model.terms.index(part.term) for part in cov.local]
+        self._across = [model.terms.index(part.term) for part in cov.across]
+        if rows is None:
+            self._rows, subjects = np.argsort(cov.order), data.subjects
+        else:
+            self._rows = count + np.arange(len(rows))
+            subjects = data.number_subjects(rows[data.subject])
+        # Pair each row with the observed rows of its subject. A new subject (-1) has none.
+        block = np.r_[np.argsort(cov.block_subjects), -1][subjects]
+        sizes = np.r_[np.diff(cov.blocks.first_row), 0][block]
+        self._first_pair = np.r_[0, np.cumsum(sizes)]
+        self._asked = np.repeat(np.arange(len(sizes)), sizes)
+        within = np.arange(len(self._asked)) - self._first_pair[self._asked]
+        self._observed = cov.blocks.first_row[block[self._asked]] + within
+        self._slot = pd.Series(block).groupby(block).cumcount().to_numpy()[self._asked]
+        self._cross = cov.pair_up(self._rows[self._asked], self._observed)
+        self._own = cov.pair_up(self._rows, self._rows).weight
+        self._sparse = csr_array(
+            (np.zeros(len(within)), self._observed, self._first_pair), (len(sizes), count)
+        )
+
+    def moments(self, thetas: Array, weights: Array) -> tuple[Array, Array]:
+        """The mean by (term, row), and the covariance between terms by (term, term, row)."""
+        terms, rows = len(self.covariance.model.terms), len(self._rows)
+        first_moment, second_moment = np.zeros((terms, rows)), np.zeros((rows, terms, terms))
+        for theta, weight in zip(thetas, weights, strict=True):
+            at = self._condition(theta)
+            # Each term at each row as a vector, whose dot products are the second moments.
+            vectors = np.empty((rows, terms, len(at.mean) + 1))
+            loadings = np.column_stack([at.root, at.mean])
+            for t, span in self._spans(at):
+                vectors[:, t] = at.columns[:, span] @ loadings[span]
+            explained = -at.whitened @ loadings
+            explained[:, -1] += at.white_y
+            links = [self._link(place, theta, at.packed) for place in range(len(self._local))]
+            for place, (t, link) in enumerate(zip(self._local, links, strict=True)):
+                vectors[:, t] = self._times(link, explained)
+                prior = theta[self._cross.variance[place]] * self._own[place]
+                second_moment[:, t, t] += weight * prior
+                for s, other in zip(self._local, links, strict=True):
+                    second_moment[:, t, s] -= weight * np.bincount(self._asked, link * other, rows)
+            first_moment += weight * vectors[:, :, -1].T
+            second_moment += weight * (vectors @ vectors.transpose(0, 2, 1))
+        return first_moment, second_moment.transpose(1, 2, 0) - first_moment * first_moment[:, None]
+
+    def contrast(
+        self, thetas: Array, weights: Array, mix: csr_array, terms: list[Term]
+    ) -> tuple[Array, Array]:
+        """Mean and SD of `mix` times the sum of some terms that reach across subjects."""
+        mean, square = np.zeros((2, mix.shape[0]))
+        for theta, weight in zip(thetas, weights, strict=True):
+            at = self._condition(theta)
+            mixed = mix @ at.columns
+            for t, span in self._spans(at):
+                mixed[:, span] *= self.covariance.model.terms[t] in terms
+            mean += weight * (mixed @ at.mean)
+            square += weight * ((mixed @ at.mean) ** 2 + ((mixed @ at.root) ** 2).sum(1))
+        return mean, np.sqrt(np.maximum(square - mean**2, 0))
+
+    def draw(self, theta: Array, rng: np.random.Generator) -> Array:
+        """One joint draw of the terms at the observed rows, by (term, row)."""
+        cov, at = self.covariance, self._condition(theta)
+        drawn = np.zeros((len(cov.model.terms), self._count))
+        coefficients = at.mean + at.root @ rng.standard_normal(len(at.mean))
+        for t, span in self._spans(at):
+            drawn[t] = at.columns[:, span] @ coefficients[span]
+        # Matheron's rule: draw the subject terms and the noise from the prior, then correct them.
+        for place, t in enumerate(self._local):
+            alone = theta.copy()
+            alone[np.delete(cov.pairs.variance, place)] = 0
+            alone[-1] = 1e-9 * theta[cov.pairs.variance[place]]
+            root = self._link(
+                place, theta, algebra.block_factors(cov.pairs, cov.blocks, alone, 0.0)[0]
+            )
+            drawn[t] = self._times(root, rng.standard_normal(self._count))
+        noise = np.sqrt(theta[-1]) * rng.standard_normal(self._count)
+        misfit = (cov.y - drawn.sum(0)[cov.order] - noise)[:, None].copy()
+        algebra.whiten(cov.blocks, at.packed, misfit)
+        for place, t in enumerate(self._local):
+            drawn[t] += self._times(self._link(place, theta, at.packed), misfit[:, 0])
+        return drawn
+
+    def _condition(self, theta: Array) -> _Conditioned:
+        cov = self.covariance
+        columns, first = algebra.shared_columns(cov.shared, theta, _TOLERANCE)
+        packed, _ = algebra.block_factors(cov.pairs, cov.blocks, theta, 0.0)
+        both = columns[: self._count].copy()
+        both[:, -1] = cov.y
+        algebra.whiten(cov.blocks, packed, both)
+        whitened, white_y, eye = both[:, :-1], both[:, -1], np.eye(both.shape[1] - 1)
+        factor = np.linalg.cholesky(eye + whitened.T @ whitened)
+        root = solve_triangular(factor, eye, lower=True, check_finite=False).T
+        mean = root @ (white_y @ whitened @ root)
+        return _Conditioned(columns[self._rows, :-1], first, packed, whitened, white_y, mean, root)
+
+    def _spans(self, at: _Conditioned) -> Iterator[tuple[int, slice]]:
+        return zip(self._across, map(slice, at.first, at.first[1:], strict=False), strict=True)
+
+    def _link(self, place: int, theta: Array, packed: Array) -> Array:
+        """L⁻¹ times a subject term's covariance with each row asked for, by pair."""
+        values = np.zeros(len(self._asked))
+        algebra.add_pair_term(self._cross, place, theta, values)
+        side_by_side = np.zeros((self._count, self._slot.max(initial=0) + 1))
+        side_by_side[self._observed, self._slot] = values
+        algebra.whiten(self.covariance.blocks, packed, side_by_side)
+        return side_by_side[self._observed, self._slot]
+
+    def _times(self, link: Array, matrix: Array) -> Array:
+        self._sparse.data = link
+        return self._sparse @ matrix

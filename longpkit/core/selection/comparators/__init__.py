@@ -1,0 +1,1 @@
+"""The methods that the LonGP paper compares itself with."""

@@ -1,1 +1,0 @@
-"""Tables and settings in, a checked Study out."""

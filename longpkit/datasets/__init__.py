@@ -1,0 +1,1 @@
+"""Simulators, the demo and the Liu study."""

@@ -1,0 +1,1 @@
+"""One clean table from a file of any kind."""

@@ -1,0 +1,1 @@
+"""A sample sheet and a matrix, from tables of any shape."""

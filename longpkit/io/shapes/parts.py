@@ -1,0 +1,77 @@
+"""Which of several files or sheets is the sample sheet, the matrix and the list of gene names."""
+
+from contextlib import suppress
+
+import pandas as pd
+
+from longpkit.errors import InputError, listing
+from longpkit.io.cells.tables import load_table, sheet_names
+from longpkit.io.roles import guess_roles
+from longpkit.io.shapes.matrices import value_columns
+from longpkit.io.sources import Source
+from longpkit.notes import Notes
+from longpkit.study.tidying import names
+
+
+def first_rows(source: Source) -> pd.DataFrame:
+    """Enough of a table to tell what it is."""
+    return load_table(source, Notes(), most_cells=300_000)
+
+
+def sort_tables(
+    sources: list[Source], subject: str | None, time: str | None
+) -> tuple[Source, Source | None, Source | None]:
+    """The samples, the targets and the labels among these files and all their sheets."""
+    tables = {}
+    for source in sources:
+        sheets = sheet_names(source.file) if source.sheet is None else []
+        if len(sheets) < 2:
+            tables[source] = first_rows(source)
+            continue
+        for part in (source.replace(sheet=sheet) for sheet in sheets):
+            with suppress(InputError):  # Workbooks have empty sheets and sheets of remarks.
+                tables[part] = first_rows(part)
+    if not tables:
+        raise InputError(
+            f"There is no table in {listing(sources)}. Check that it is the right file."
+        )
+    # A matrix may repeat the subject and the time, so of two equal candidates the narrower wins.
+    ranks = {
+        key: (_has_roles(table, subject, time), -table.shape[1]) for key, table in tables.items()
+    }
+    samples = max(tables, key=ranks.__getitem__)
+    if not ranks[samples][0]:
+        samples = next(iter(tables))
+    others = {key: table for key, table in tables.items() if key != samples}
+    numeric = [key for key, table in others.items() if _holds_measurements(table)]
+    twins = [key for key in numeric if list(others[key].columns) == list(tables[samples].columns)]
+    if len(numeric) > 1 or twins:
+        raise InputError(
+            f"Any of {listing([samples] * bool(twins) + numeric)} could hold the measurements. "
+            'Name the one to use, as in targets = { file = "data.xlsx", sheet = "proteins" }.'
+        )
+    named = (
+        key
+        for key, table in others.items()
+        if key not in numeric
+        and table.shape[1] > 1
+        and names.named_like(table.columns[1:], names.LABEL)
+    )
+    return samples, next(iter(numeric), None), next(named, None)
+
+
+def _has_roles(table: pd.DataFrame, subject: str | None, time: str | None) -> int:
+    headings = list(table.columns[:200])
+    present = set(map(names.squeezed, table.columns))
+    found = [
+        names.squeezed(name) in present if name else bool(names.named_like(headings, forms))
+        for name, forms in ((subject, names.SUBJECT), (time, names.TIME))
+    ]
+    if found[0] and not subject:
+        found[0] = guess_roles(table).subject in names.named_like(headings, names.SUBJECT)
+    return sum(found)
+
+
+def _holds_measurements(table: pd.DataFrame) -> bool:
+    numbers = table.iloc[:, value_columns(table)]
+    return len(table) > 1 and numbers.notna().to_numpy().sum() > len(table) / 2

@@ -1,0 +1,1 @@
+"""A checked study: its design, its preparation and its checks."""

@@ -1,0 +1,1 @@
+"""Two tables in memory, brought to matching rows and plain types."""

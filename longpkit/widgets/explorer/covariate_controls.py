@@ -1,0 +1,123 @@
+"""The controls for each covariate, and for their products."""
+
+from collections.abc import Callable
+from html import escape
+from typing import Any
+
+import ipywidgets as w
+
+from longpkit.core.gp.model.kernels import KERNELS, Binary, levels, spelling
+from longpkit.widgets.explorer.choices import Choices
+from longpkit.widgets.toolkit.form import Chips, Form, number, typed
+from longpkit.widgets.toolkit.pieces import column, field, row, show, styled, text
+
+# Takes a function from the choices to the new choices.
+type Change = Callable[[Callable[[Choices], Choices]], None]
+
+USES = [("Offer", "offer"), ("Force", "force"), ("Leave out", "out")]
+_USE_HELP = "Offer: selection decides. Force: always in the model. Leave out: never."
+
+
+class CovariateRow:
+    """One covariate: whether it is used, its kernel and that kernel's settings."""
+
+    def __init__(self, name: str, choices: Choices, form: Form, change: Change) -> None:
+        self._name, self._form, self._change = name, form, change
+        self._column = choices.study.samples[name]
+        is_subject = name == choices.study.subject
+        self.use = form.menu(
+            [("Subject", "force")] if is_subject else USES,
+            lambda use: change(lambda c: c.with_use(name, use)),
+            disabled=is_subject,
+            tooltip="The subject is in every model." if is_subject else _USE_HELP,
+        )
+        self.kernel = form.menu(
+            choices.kernels_for(name),
+            lambda kernel: change(lambda c: c.with_kernel(name, kernel)),
+            tooltip="The kernel: what shape the effect can take",
+        )
+        self.interact = form.tick(
+            "interacts",
+            lambda on: change(lambda c: c.with_interaction(name, on)),
+            tooltip="Whether it enters products with other covariates",
+        )
+        self.settings: dict[str, w.Dropdown | w.Text] = {}
+        self._fields: dict[str, w.Box] = {}
+        self._title, self._settings_row = w.HTML(), row(classes="lk-tight")
+        controls = [styled(self.use, "lk-use"), styled(self.kernel, "lk-kernel"), self.interact]
+        self.box = column(
+            self._title,
+            row(*controls, classes="lk-tight"),
+            self._settings_row,
+            classes="lk-covariate",
+        )
+
+    def sync(self, choices: Choices) -> None:
+        covariate, use = choices.covariates[self._name], choices.use(self._name)
+        kernel = covariate.kernel
+        summary = "left out" if use == "out" else KERNELS[kernel.name].summary
+        self._title.value = f'<b>{escape(self._name)}</b> <span class="lk-label">{summary}</span>'
+        self.use.value, self.kernel.value = use, kernel.name
+        self.interact.value = covariate.interact
+        self.kernel.disabled = self.interact.disabled = use == "out"
+        for setting in kernel.setting_names():
+            if setting not in self.settings:
+                self.settings[setting] = self._control(setting, isinstance(kernel, Binary))
+                self._fields[setting] = field(setting, self.settings[setting], "lk-inline")
+            if isinstance(kernel, Binary):
+                on = spelling(kernel.on_value)
+                self.settings[setting].index = list(map(spelling, levels(self._column))).index(on)
+            else:
+                self.settings[setting].value = typed(kernel.settings.get(setting))
+        self._settings_row.children = list(self._fields.values())
+        for setting, box in self._fields.items():
+            show(box, setting in kernel.setting_names())
+        show(self._settings_row, kernel.setting_names() and use != "out")
+
+    def _control(self, setting: str, is_level: bool) -> w.Dropdown | w.Text:
+        def set_to(read: Callable[[], Any]) -> None:
+            self._change(lambda c: c.with_kernel_setting(self._name, setting, read()))
+
+        if is_level:
+            return self._form.menu(
+                [(typed(level), level) for level in levels(self._column)],
+                lambda level: set_to(lambda: level),
+                tooltip="The level that has the effect. The others are the baseline.",
+            )
+        return self._form.entry(
+            lambda words: set_to(lambda: number(words, setting) if words.strip() else None),
+            placeholder="auto",
+            tooltip=f"In terms of the unit of {self._name}",
+        )
+
+
+class Covariates:
+    """A row for each covariate, and a switch for each product."""
+
+    def __init__(self, choices: Choices, form: Form, change: Change) -> None:
+        self._form = form
+        self._pairs: dict[str, tuple[str, ...]] = {}
+        self.rows = {name: CovariateRow(name, choices, form, change) for name in choices.covariates}
+        self.products = Chips(
+            form, lambda name, on: change(lambda c: c.with_product(self._pairs[name], on))
+        )
+        self.discrete = form.tick(
+            "also pairs of discrete covariates",
+            lambda on: change(lambda c: c.with_discrete_products(on)),
+        )
+        self.box = column(
+            text("Covariates", "lk-heading"),
+            *(covariate.box for covariate in self.rows.values()),
+            row(text("Products", "lk-heading"), text("click one to bar it", "lk-label")),
+            styled(self.products, "lk-barring"),
+            self.discrete,
+            classes="lk-card lk-covariates",
+        )
+
+    def sync(self, choices: Choices) -> None:
+        self._pairs = {"*".join(pair): pair for pair in choices.products()}
+        self.products.fill({k: frozenset(v) not in choices.barred for k, v in self._pairs.items()})
+        with self._form.quietly():
+            self.discrete.value = choices.discrete_products
+            for covariate in self.rows.values():
+                covariate.sync(choices)

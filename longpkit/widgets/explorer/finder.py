@@ -1,0 +1,72 @@
+"""Finding one target among thousands."""
+
+from collections.abc import Callable
+
+import ipywidgets as w
+
+from longpkit.widgets.explorer.state import Exploration
+from longpkit.widgets.toolkit.form import Form, offer
+from longpkit.widgets.toolkit.pieces import column, row, say, show, styled, text
+
+# The browser's list holds this many at a time. Search and the arrows reach all.
+LISTED = 2000
+
+
+class Finder:
+    """A search box over a list, with arrows to step through it."""
+
+    def __init__(self, state: Exploration, form: Form, go_to: Callable[[str], None]) -> None:
+        self._state, self._form, self._go_to = state, form, go_to
+        run = state.origin.run
+        self._lists = {"All targets": run.ranked, **run.lists} if run else {"All targets": None}
+        self.among = form.menu(self._lists, lambda _: self._search(jump=True))
+        self.search = form.on(
+            w.Text(placeholder="Protein id or gene name"), lambda _: self._search()
+        )
+        self.search.on_msg(form.message.guard(lambda: self._search(jump=True)))  # Enter
+        self.matches = form.on(w.Select(rows=5), go_to)
+        self.previous = form.button(
+            "", lambda: self._step(-1), icon="chevron-up", tooltip="Previous"
+        )
+        self.next = form.button("", lambda: self._step(1), icon="chevron-down", tooltip="Next")
+        self._count = text(classes="lk-label")
+        show(self.among, run)
+        self.box = column(
+            row(text("Target", "lk-heading lk-grow"), self._count),
+            self.among,
+            row(styled(self.search, "lk-grow"), self.previous, self.next, classes="lk-tight"),
+            self.matches,
+            classes="lk-card lk-finder",
+        )
+        self._found = state.find("", self._lists["All targets"])
+        self._listed: list[str] = []
+
+    def sync(self) -> None:
+        found, target, labels = self._found, self._state.target, self._state.study.labels
+        place = found.index(target) if target in found else None
+        first = (place or 0) // LISTED * LISTED
+        with self._form.quietly():
+            if self._listed != (listed := found[first : first + LISTED]):
+                self._listed = listed
+                genes = labels[listed].items()
+                offer(
+                    self.matches, [(f"{id_} · {gene}" if gene else id_, id_) for id_, gene in genes]
+                )
+            self.matches.index = None if place is None else place - first
+        where = f"{len(found):,} found" if place is None else f"{place + 1:,} of {len(found):,}"
+        say(self._count, where if found else "Nothing matches")
+
+    def _search(self, jump: bool = False) -> None:
+        query = self.search.value.strip()
+        self._found = self._state.find(query, self._lists[self.among.value])
+        if self._found:
+            best = self._found[0]
+            names = {best.casefold(), self._state.study.labels[best].casefold()}
+            if jump or len(self._found) == 1 or (query and query.casefold() in names):
+                self._go_to(best)
+        self.sync()
+
+    def _step(self, by: int) -> None:
+        found, target = self._found, self._state.target
+        if found:
+            self._go_to(found[(found.index(target) + by) % len(found) if target in found else 0])

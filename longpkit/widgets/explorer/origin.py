@@ -1,0 +1,222 @@
+"""Where the explorer's study came from, so that it can be read again and taken away."""
+
+import os
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import pandas as pd
+
+import longpkit as lk
+from longpkit.errors import InputError
+from longpkit.io.analysis import SOURCES, Analysis, read_analysis
+from longpkit.notes import DataWarning
+from longpkit.study.covariates import offered_covariates
+from longpkit.study.preparation import Preparation
+from longpkit.study.study import Study
+from longpkit.study.tidying.layout import Layout
+from longpkit.widgets.explorer.hits import Hits
+
+
+@dataclass
+class Origin:
+    """A study, and what is known about its source.
+
+    Attributes:
+        options: The keyword arguments of `select` to start from.
+        analysis: Reads the study again. None while the study exists only in memory.
+        guessed_from: The files from which the analysis was worked out, if it was.
+        scratch: Holds the files, if they are uploads or copies that will vanish with the panel.
+        code: A Python expression that gives the study, if one does without an analysis.
+        prepared: Whether the files hold values that have been prepared already.
+        read_anew: Whether this is the study before it, with other roles or preparation.
+    """
+
+    name: str
+    study: Study
+    options: dict[str, Any] = field(default_factory=dict)
+    analysis: Analysis | None = None
+    guessed_from: Sequence[Path] = ()
+    scratch: TemporaryDirectory[str] | None = None
+    run: Hits | None = None
+    code: str = ""
+    prepared: bool = False
+    read_anew: bool = False
+    note: str = ""
+
+    def with_files(self) -> Origin:
+        """The same study with an analysis that reads it, written to scratch files if need be."""
+        return self if self.analysis is not None else self.as_tables()
+
+    def as_tables(self) -> Origin:
+        """The same study, read from plain tables of its prepared values."""
+        study, scratch = self.study, TemporaryDirectory(prefix="longpkit-")
+        # Parquet keeps every digit and each column's type, so the copy gives the same results.
+        sample = "sample"
+        while sample in study.samples or sample in study.targets:
+            sample += "_"
+        index = pd.Index([f"s{number + 1}" for number in range(len(study.samples))], name=sample)
+        samples = study.samples.set_axis(index)
+        for name in samples.select_dtypes("category"):  # Only text keeps the order of its levels.
+            samples[name] = samples[name].cat.rename_categories(str)
+        tables = {
+            "samples": samples,
+            "targets": study.targets.set_axis(index),
+        }
+        if study.labels.astype(bool).any():
+            tables["labels"] = study.labels.rename_axis("id").rename("gene").to_frame()
+        files: dict[str, Any] = {key: Path(scratch.name) / f"{key}.parquet" for key in tables}
+        for key, table in tables.items():
+            table.reset_index().to_parquet(files[key], index=False)
+        analysis = Analysis(
+            subject=study.subject,
+            time=study.time,
+            **files,
+            layout=Layout(targets_in="columns", sample=sample),
+            preparation=Preparation(log="none"),
+            derived_from={name: list(ids) for name, ids in study.derived_from.items()},
+        )
+        return replace(self, analysis=analysis, guessed_from=(), scratch=scratch, prepared=True)
+
+    def read_again(self, subject: str, time: str, preparation: Preparation) -> Origin:
+        """The same data with other roles or another preparation."""
+        if self.guessed_from:
+            origin = open_files(self.guessed_from, self.scratch, subject, time, preparation)
+            return replace(origin, read_anew=True)
+        before = self.with_files()
+        assert before.analysis is not None
+        covariates = before.analysis.covariates
+        if covariates is not None:
+            old_events = before.analysis.preparation.events
+            covariates = {k: v for k, v in covariates.items() if k not in {*old_events, subject}}
+            covariates |= {name: {} for name in (time, *preparation.events)}
+        analysis = before.analysis.replace(
+            subject=subject, time=time, preparation=preparation, covariates=covariates
+        )
+        return replace(before._reading(analysis), options={}, read_anew=True)
+
+    def with_column_moved(self, name: str) -> Origin:
+        """In one wide table: a target read as a covariate instead, or the other way round."""
+        assert self.analysis is not None
+        listed = self.analysis.covariates or offered_covariates(self.study)
+        covariates = {key: table for key, table in listed.items() if key != name}
+        covariates |= {name: {}} if name in self.study.targets else {}
+        origin = self._reading(self.analysis.replace(covariates=covariates))
+        return replace(origin, options={}, guessed_from=(), read_anew=True)
+
+    def with_settings(self, other: Analysis) -> Origin:
+        """The same data under the settings of an analysis whose own files are out of reach."""
+        before = self.with_files()
+        assert before.analysis is not None
+        own = {key: getattr(before.analysis, key) for key in (*SOURCES, "layout")}
+        if before.prepared:
+            own["preparation"] = before.analysis.preparation
+        lost = "The data of that analysis did not come with it"
+        try:
+            origin = before._reading(other.replace(**own))
+        except InputError as error:
+            raise InputError(
+                f"{lost}, and its settings do not suit the open study. {error} Or upload the "
+                "analysis together with its data."
+            ) from None
+        return replace(
+            origin, guessed_from=(), note=f"{lost}, so its settings now apply to {self.name}."
+        )
+
+    @property
+    def covariates_inferred(self) -> bool:
+        """Whether nobody has said which covariates to use."""
+        listed = self.options.get("covariates") or self.study.covariates
+        return bool(self.guessed_from) or not listed
+
+    @property
+    def cautions(self) -> list[str]:
+        """What the user should know before looking at any fit."""
+        first, more = self.study.warnings[:3], self.study.warnings[3:]
+        if more or (self.analysis and self.analysis.ignored):
+            first.append("There are more notes on this study under Data.")
+        return [*filter(None, [self.note]), *first]
+
+    def _reading(self, analysis: Analysis) -> Origin:
+        origin = _from_analysis(analysis, self.name)
+        return replace(
+            origin, guessed_from=self.guessed_from, scratch=self.scratch, prepared=self.prepared
+        )
+
+
+def open_source(source: Any = None) -> Origin:
+    """From nothing (the demo), a Study, an Analysis, a Run, or one or several paths."""
+    if source is None:
+        return Origin("Demo study (simulated)", lk.demo_study(), code="lk.demo_study()")
+    if isinstance(source, Study):
+        return Origin("Your study", source)
+    if isinstance(source, Analysis):
+        return _from_analysis(source, source.samples.file.name)
+    if isinstance(source, str | os.PathLike):
+        return open_files([Path(source)])
+    if isinstance(source, list | tuple) and all(isinstance(s, str | os.PathLike) for s in source):
+        return open_files([Path(path) for path in source]) if source else open_source()
+    if isinstance(source, lk.Run):
+        folder = source.folder.resolve()
+        code, name = f"lk.open_run({str(folder)!r}).study", f"{folder.name} (a finished run)"
+        return Origin(name, source.study, dict(source.options), run=Hits(source), code=code)
+    raise InputError(
+        f"The explorer cannot open this {type(source).__name__}. Give it a Study, such as "
+        "lk.read_study(table, subject=..., time=...) returns, or the path of a file or of a run."
+    )
+
+
+def open_files(
+    paths: Sequence[Path],
+    scratch: TemporaryDirectory[str] | None = None,
+    subject: str | None = None,
+    time: str | None = None,
+    preparation: Preparation | None = None,
+) -> Origin:
+    """From a run's folder, an analysis.toml, a LonGP project, or up to three tables."""
+    from longpkit.io.guess import guess_analysis
+
+    paths = [path.expanduser().absolute() for path in paths]
+    for path in paths:
+        if not path.exists():
+            raise InputError(f"There is no file or folder {path}. Check the path.")
+    if paths[0].is_dir():
+        return open_source(lk.open_run(paths[0]))
+    if settings := settings_file(paths):
+        analysis = read_analysis(settings)
+        return replace(_from_analysis(analysis, analysis.samples.file.name), scratch=scratch)
+    with _quiet():
+        analysis, study = guess_analysis(paths, subject or None, time or None, preparation)
+    name = ", ".join(path.name for path in paths)
+    return Origin(name, study, analysis.select_options(), analysis, paths, scratch)
+
+
+def settings_file(paths: Sequence[Path]) -> Path | None:
+    """The analysis.toml or the LonGP parameter file among these, if there is one."""
+    return next((p for p in paths if p.name.lower().endswith((".toml", ".para.txt"))), None)
+
+
+def settings_alone(paths: Sequence[Path]) -> Analysis | None:
+    """The analysis among these files, if the data that it names are not to be found."""
+    if (file := settings_file(paths)) is None or file.suffix.lower() != ".toml":
+        return None
+    analysis = read_analysis(file)
+    sources = [getattr(analysis, key) for key in SOURCES]
+    return None if all(source.file.exists() for source in sources if source) else analysis
+
+
+def _from_analysis(analysis: Analysis, name: str) -> Origin:
+    with _quiet():
+        return Origin(name, analysis.read_study(), analysis.select_options(), analysis)
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The panel shows a study's warnings itself."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DataWarning)
+        yield

@@ -1,0 +1,1 @@
+"""`longpkit lab`."""

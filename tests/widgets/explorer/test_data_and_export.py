@@ -1,0 +1,224 @@
+"""Getting data into the panel, and the work out of it."""
+
+import gc
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import longpkit as lk
+from longpkit.widgets.explorer import export
+from longpkit.widgets.lab import launch as lab
+
+pytestmark = pytest.mark.usefixtures("no_pictures")
+
+
+def data_page(explorer):
+    explorer.pages.value = "Data"
+    return explorer.data_page
+
+
+def upload(explorer, files):
+    """Send files as upload.js does."""
+    take = data_page(explorer).upload._handle_custom_msg
+    take({"step": "start", "bytes": sum(map(len, files.values()))}, [])
+    for name, content in files.items():
+        for part in (content[:100], content[100:]):
+            take({"step": "part", "name": name}, [memoryview(part)])
+    take({"step": "end"}, [])
+
+
+def exported(explorer, monkeypatch, label):
+    """Click a download button, and return what it hands to the browser."""
+    explorer.pages.value = "Export"
+    saved, page = [], explorer.export_page
+    (files,) = (row for row in (page.target_files, page.study_files) if label in row.buttons)
+    monkeypatch.setattr(files, "save", lambda name, content: saved.append(content))
+    files.buttons[label].click()
+    assert saved, explorer.message.value
+    return saved[0]
+
+
+def wide(study):
+    return study.samples.join(study.targets)
+
+
+def from_frames(small):
+    samples = small.samples.assign(id=small.samples["id"].str.replace("S", "0"))
+    return lk.explore(lk.Study(samples, np.exp(small.targets / 7), subject="id", time="age"))
+
+
+def from_upload(small):
+    explorer = lk.explore(small)
+    upload(explorer, {"my étude.csv": wide(small).to_csv(index=False, sep=";").encode()})
+    return explorer
+
+
+def from_lone_table(small):
+    table = wide(small).assign(bmi=np.random.default_rng(0).normal(20, 2, len(small.samples)))
+    table.to_csv("wide.csv", index=False)
+    covariates = {"age": "se", "group": "binary", "bmi": "se"}
+    analysis = lk.Analysis(subject="id", time="age", samples="wide.csv", covariates=covariates)
+    explorer = lk.explore(analysis)
+    explorer.workbench.covariates.rows["bmi"].use.value = "out"
+    return explorer
+
+
+@pytest.mark.parametrize("opened", [from_frames, from_upload, from_lone_table])
+def test_exports_reproduce_the_selection_after_the_panel_is_gone(small, monkeypatch, opened):
+    explorer = opened(small)
+    explorer.workbench.covariates.products.children[1].value = False
+    explorer.workbench.select.click()
+    shown, targets = explorer.result, explorer.study.targets
+    (elsewhere := Path("downloads/deep")).mkdir(parents=True)
+    (elsewhere / "analysis.toml").write_bytes(exported(explorer, monkeypatch, "analysis.toml"))
+    script = exported(explorer, monkeypatch, "Python script")
+    Path("a.zip").write_bytes(exported(explorer, monkeypatch, "Zip with the data"))
+    if scratch := explorer.workbench.state.origin.scratch:
+        scratch.cleanup()
+    gc.collect()
+    monkeypatch.chdir("downloads")
+    shutil.unpack_archive("../a.zip", "unpacked")
+    for folder in ("unpacked", "deep"):
+        analysis = lk.read_analysis(f"{folder}/analysis.toml")
+        study = analysis.read_study()
+        pd.testing.assert_frame_equal(
+            *(table.reset_index(drop=True) for table in (study.targets, targets)), check_exact=True
+        )
+    exec(script, names := {})
+    for again in (names["result"], lk.select(study, shown.target, **analysis.select_options())):
+        assert again.settings["barred"] == ["age*id"]
+        assert again.fit.posterior.equals(shown.fit.posterior)
+
+
+def test_the_code_of_a_preview_gives_that_preview_and_writes_nothing():
+    explorer = lk.explore(target="SIM0002")
+    exec(explorer.code(), names := {})
+    assert names["result"].posterior.equals(explorer.fit.posterior)
+    assert not list(Path().iterdir())
+
+
+def test_an_exported_analysis_loads_back_with_or_without_its_data(small):
+    explorer = lk.explore(small)
+    explorer.workbench.covariates.rows["group"].kernel.value = "zerosum"
+    state = explorer.workbench.state
+    toml = explorer.save_analysis("saved").read_bytes()
+    with pytest.raises(lk.InputError, match="not empty"):
+        explorer.save_analysis("saved")
+    for files in ({"a.zip": export.zipped_bundle(state.origin, state.choices)}, {"a.toml": toml}):
+        other = lk.explore(small.with_targets(small.targets.columns[1:]))
+        upload(other, files)
+        assert other.workbench.state.choices.options() == state.choices.options()
+        assert other.study.targets.shape[1] == (2 if "a.toml" in files else 3)
+    assert "settings now apply" in other.message.value
+
+
+def test_preparation_is_applied_and_keeps_the_choices(small):
+    raw = 2 ** (small.targets - 20)
+    raw.iloc[10:, 2] = np.nan
+    onset = small.samples["group"].map({"case": 30.0}) + small.samples["id"].str[1:].astype(int)
+    small.samples.assign(onset=onset).join(raw).to_csv("raw.csv", index=False)
+    explorer = lk.explore("raw.csv")
+    explorer.workbench.covariates.rows["group"].use.value = "force"
+    page = data_page(explorer)
+    page.log.value, page.min_observed.value, page.event_column.value = "log10", "50", "onset"
+    page.apply.click()
+    np.testing.assert_allclose(explorer.study.targets, np.log10(raw.iloc[:, :2]))
+    np.testing.assert_allclose(explorer.study.samples["sinceEvent"], small.samples["age"] - onset)
+    assert "warped(sinceEvent" in str(explorer.fit.model)
+    assert "onset" not in explorer.fit.model.covariates
+    assert explorer.workbench.state.choices.use("group") == "force"
+    page.events.children[0].value = False
+    page.apply.click()
+    assert "sinceEvent" not in explorer.fit.model.covariates
+    page.time_origin.value = "subject"
+    page.apply.click()
+    first = small.samples.groupby("id")["age"].transform("min")
+    np.testing.assert_allclose(explorer.study.samples["age"], small.samples["age"] - first)
+
+
+def test_a_visit_label_is_left_out_once_it_repeats_the_time():
+    who, visit = np.repeat(np.arange(8), 4), np.tile(np.arange(4), 8)
+    table = {"id": who, "day": 50 * who + 30 * visit, "stage": np.array(list("abcd"))[visit]}
+    pd.DataFrame(table | {"P1": np.sin(np.arange(32))}).to_csv("visits.csv", index=False)
+    explorer = lk.explore("visits.csv")
+    assert "stage" in explorer.fit.model.covariates
+    page = data_page(explorer)
+    page.time_origin.value = "subject"
+    page.apply.click()
+    assert "stage" not in explorer.fit.model.covariates
+
+
+def test_a_column_of_a_wide_table_can_change_sides(small):
+    wide(small).to_csv("wide.csv", index=False)
+    explorer, name = lk.explore("wide.csv"), small.targets.columns[2]
+    page = data_page(explorer)
+    page.misread.value = name
+    page.apply.click()
+    assert name in explorer.fit.model.covariates
+    assert name not in explorer.study.targets
+    page.misread.value = name
+    assert name not in explorer.fit.model.covariates
+    assert name in explorer.study.targets
+
+
+def test_a_study_in_memory_can_be_prepared(small):
+    explorer = lk.explore(small)
+    page = data_page(explorer)
+    for log, expected in [("ln", np.log(small.targets)), ("none", small.targets)]:
+        page.log.value = log
+        page.apply.click()
+        np.testing.assert_allclose(explorer.study.targets, expected)
+    assert explorer.study.labels.equals(small.labels)
+
+
+def test_columns_that_cannot_be_guessed_are_asked_for(small):
+    table = wide(small).rename(columns={"id": "qq", "age": "zz"})
+    table.sample(frac=1, random_state=0).assign(yy=table["zz"] ** 2).to_csv("odd.csv", index=False)
+    explorer = lk.explore("odd.csv")
+    assert explorer.pages.value == "Data"
+    assert "Cannot tell" in explorer.message.value
+    page = explorer.data_page
+    page.subject.value, page.time.value = "qq", "zz"
+    page.apply.click()
+    assert (explorer.fit.data.subject, explorer.fit.data.time) == ("qq", "zz")
+
+
+@pytest.mark.parametrize("files", [{"a.csv": b""}, {"a.xlsx": b"junk"}, {"a.toml": b"= ="}])
+def test_a_bad_upload_is_refused_and_the_study_stays(small, files):
+    explorer = lk.explore(small)
+    upload(explorer, files)
+    assert "lk-error" in explorer.message.value
+    assert "That did not work" not in explorer.message.value
+    assert explorer.study is small
+
+
+def test_a_finished_run_is_browsed_without_fitting(small, monkeypatch):
+    run = lk.run(small, "results", jobs=1, reports=False, quiet=True)
+    for name in ("fit", "select"):
+        monkeypatch.setattr(lk, name, lambda *a, **k: pytest.fail("refitted"), raising=False)
+    explorer = lk.explore("results")
+    finder = explorer.workbench.finder
+    finder.among.value = next(name for name in finder.among.options if name.startswith("group"))
+    seen = []
+    for _ in finder.matches.options:
+        seen.append(explorer.result.target)
+        assert explorer.fit.posterior.equals(run.load(explorer.target).fit.posterior)
+        finder.next.click()
+    assert seen == list(run.table.index[run.table["selected_group"]]) != []
+
+
+def test_lab_reuses_its_own_notebook_and_overwrites_none(tmp_path):
+    (mine := tmp_path / "explorer.ipynb").write_text("my notes", encoding="utf-8")
+    (data := Path("it's é.csv")).touch()
+    first = lab.notebook_for(lab.cell_source([]), tmp_path)
+    edited = first.read_text(encoding="utf-8").replace('"cells"', '"mine": 1, "cells"')
+    first.write_text(edited, encoding="utf-8")
+    assert lab.notebook_for(lab.cell_source([]), tmp_path) == first != mine
+    assert lab.notebook_for(lab.cell_source([data]), tmp_path) not in (first, mine)
+    assert [path.read_text(encoding="utf-8") for path in (mine, first)] == ["my notes", edited]
+    assert repr(data.name) in lab.cell_source([data])
+    with pytest.raises(lk.InputError, match="no file"):
+        lab.cell_source([Path("absent.csv")])

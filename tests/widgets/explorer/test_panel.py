@@ -1,0 +1,182 @@
+"""The panel, driven through its controls without a browser."""
+
+import asyncio
+import gc
+import threading
+import weakref
+
+import numpy as np
+import pytest
+from ipywidgets.widgets.widget import _instances as live_widgets
+
+import longpkit as lk
+from longpkit.core.gp.model.prior_families import FAMILIES
+from longpkit.widgets.explorer.compare_tab import compare
+from longpkit.widgets.explorer.tabs import TABS
+
+
+def test_every_tab_shows_a_figure_or_says_what_would_give_one(small):
+    explorer = lk.explore(small)
+    bench, pictures = explorer.workbench, {}
+    assert "Quick preview (CCD)" in bench.title.value
+    bench.tabs.bar.value = "Selection"
+    assert "Select covariates" in bench.tabs.figure.caption.value
+    bench.select.click()
+    assert explorer.result.selected == ["age", "group", "id"]
+    for tab, kinds in TABS.items():
+        bench.tabs.bar.value = tab
+        for kind in kinds:
+            bench.tabs.kind.value = kind
+            assert not explorer.message.value
+            pictures[kind] = bytes(bench.tabs.figure.image.value)
+    assert {kind for kind, png in pictures.items() if not png} == {"event", ""}
+    assert len(set(pictures.values())) == len(pictures) - 1
+
+
+def test_switches_and_menus_reach_the_figure(small):
+    tabs = lk.explore(small).workbench.tabs
+    tabs.bar.value = "Build up"
+    pictures = [tabs.figure.image.value]
+    for control, value in [
+        (tabs.terms.children[1], False),
+        (tabs.menus["color"], 1),
+        (tabs.menus["highlight"], 3),
+    ]:
+        control.value = value
+        pictures.append(tabs.figure.image.value)
+    assert len(set(map(bytes, pictures))) == 4
+    assert tabs.view.switched_off == {"group"}
+
+
+def test_the_effects_tab_draws_the_covariate_that_is_chosen(small):
+    tabs = lk.explore(small).workbench.tabs
+    tabs.bar.value = "Effects"
+    menu = tabs.menus["covariate"]
+    menu.label = "group"
+    assert tabs.view.drawing(tabs._state)().axes[0].get_title().startswith("group ")
+    menu.label = "age"
+    assert not tabs.figure.image.value
+
+
+def test_priors_reach_the_fit(small, no_pictures):
+    explorer = lk.explore(small)
+    explorer.workbench.tabs.bar.value = "Priors"
+    priors = explorer.workbench.tabs.priors
+    assert priors.family.options == tuple(FAMILIES)
+    priors.key.value = "age_lengthscale"
+    priors.family.value = "fixed"
+    priors.parameters["value"].value = "0.7"
+    np.testing.assert_allclose(explorer.fit.posterior["age_lengthscale"], 0.7)
+    priors.reset.click()
+    assert explorer.fit.posterior["age_lengthscale"].std() > 0
+
+
+@pytest.mark.parametrize("words", ["-3", "soon", "nan"])
+def test_a_bad_setting_is_refused_in_words_and_put_back(small, no_pictures, words):
+    explorer = lk.explore(small)
+    age = explorer.workbench.covariates.rows["age"]
+    age.kernel.value = "periodic"
+    fit, period = explorer.fit, age.settings["period"].value
+    age.settings["period"].value = words
+    assert "period" in explorer.message.value
+    assert (explorer.fit, age.settings["period"].value) == (fit, period)
+    age.settings["period"].value = "12"
+    assert not explorer.message.value
+    assert "periodic(age, period=12)" in str(explorer.fit.model)
+
+
+@pytest.mark.filterwarnings("ignore::longpkit.DataWarning")
+def test_a_target_that_cannot_be_fitted_leaves_no_picture_and_markup_stays_text(small):
+    targets = small.targets.set_axis(["<i>x</i>", "<img src=a>", "c"], axis=1)
+    targets["<img src=a>"] = 1.0
+    samples = small.samples.rename(columns={"group": "<u>g"})
+    explorer = lk.explore(lk.Study(samples, targets, subject="id", time="age"))
+    bench = explorer.workbench
+    assert "&lt;i&gt;x" in bench.title.value
+    assert "&lt;u&gt;g" in bench.formula.value
+    bench.finder.next.click()
+    assert "&lt;img src=a&gt;" in explorer.message.value
+    assert "constant" in explorer.message.value
+    assert not bench.tabs.figure.image.value
+    bench.finder.next.click()
+    assert (explorer.fit.target, explorer.message.value) == ("c", "")
+
+
+def test_a_slow_result_never_appears_under_the_next_target(small, no_pictures, monkeypatch):
+    started, release, returned, select = *(threading.Event() for _ in range(3)), lk.select
+
+    def slow(*arguments, progress, **options):
+        result = select(*arguments, **options)
+        started.set()
+        release.wait(20)
+        returned.set()
+        return result
+
+    async def until(condition):
+        async with asyncio.timeout(60):
+            while not condition():
+                await asyncio.sleep(0.005)
+
+    async def scenario():
+        explorer = lk.explore(small)
+        await until(lambda: explorer.workbench)
+        bench = explorer.workbench
+        bench.select.click()
+        await until(started.is_set)
+        bench.finder.next.click()
+        await until(lambda: bench.state.result)
+        release.set()
+        await until(returned.is_set)
+        await asyncio.sleep(0.2)
+        assert (explorer.fit.target, explorer.fit.method) == (small.targets.columns[1], "ccd")
+
+    monkeypatch.setattr(lk, "select", slow, raising=False)
+    asyncio.run(scenario())
+
+
+def test_a_selection_survives_a_look_at_another_target_but_not_a_change(small, no_pictures):
+    explorer = lk.explore(small)
+    bench = explorer.workbench
+    bench.tabs.bar.value = "Selection"
+    bench.tabs.selection.method.value = "inclusion"
+    bench.tabs.selection.settings["prior_inclusion"].value = "0.1"
+    bench.select.click()
+    selection = explorer.result
+    assert (selection.method, selection.settings["prior_inclusion"]) == ("inclusion", 0.1)
+    bench.finder.next.click()
+    bench.finder.previous.click()
+    assert explorer.result is selection
+    bench.covariates.rows["group"].use.value = "force"
+    assert explorer.result.method == "ccd"
+
+
+def test_a_pinned_model_is_compared_on_the_target_in_view(small, no_pictures):
+    explorer = lk.explore(small)
+    bench = explorer.workbench
+    full = explorer.fit.model
+    bench.pin.click()
+    bench.covariates.rows["group"].use.value = "out"
+    bench.finder.next.click()
+    pinned = lk.fit(small, explorer.target, full, method="ccd")
+    table = bench.tabs.comparison.table.value
+    for fit in (pinned, explorer.fit):
+        assert f"{float(fit.loo.sum()):.1f}" in table
+        assert f"{float(fit.scv.sum()):.1f}" in table
+    assert compare(pinned, explorer.fit).loc["SCV", "better"] < 0.05
+    assert "the pinned model is better" in table
+
+
+def test_changes_leave_no_widgets_or_fits_behind(small):
+    explorer = lk.explore(small)
+    bench = explorer.workbench
+    bench.tabs.bar.value = "Build up"
+    fits, counts = [], []
+    for _ in range(2):
+        for kernel in ("warped", "se"):
+            bench.covariates.rows["age"].kernel.value = kernel
+            bench.finder.next.click()
+            fits.append(weakref.ref(explorer.fit))
+        counts.append(len(live_widgets))
+    gc.collect()
+    assert counts[0] == counts[1]
+    assert [fit() for fit in fits if fit()] == [explorer.fit]
