@@ -1,11 +1,12 @@
 """Figures of a disease course. A sub-population has the same colour in all of them."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
+from longpkit.core.dpmost.course import Progression
 from longpkit.plots.progression_curves import (
     GROUP_COLOURS,
     group_key,
@@ -15,11 +16,6 @@ from longpkit.plots.progression_curves import (
 )
 from longpkit.plots.sheet import MARGIN, SMALL, WIDTH, Sheet, shorten, span
 from longpkit.plots.style import GREY, INK, PALETTE, Plot
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-    from longpkit.core.dpmost.course import Progression
 
 MOST_BARS = 30
 MOST_NAMED_SUBJECTS = 60

@@ -1,21 +1,19 @@
 """Trajectories over the shifted data."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 
+from longpkit.core.dpmost.course import Progression
 from longpkit.core.dpmost.search import BETAS
 from longpkit.datasets.cohorts import SimulatedCohort
 from longpkit.errors import InputError
 from longpkit.plots.sheet import Sheet, span
 from longpkit.plots.style import GREY, INK, PALETTE, Plot
 from longpkit.study.tidying import names
-
-if TYPE_CHECKING:
-    from longpkit.core.dpmost.course import Progression
 
 GROUP_COLOURS = PALETTE[:2]
 TRUTH_COLOUR = "#B9BEC6"

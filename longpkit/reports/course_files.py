@@ -79,7 +79,9 @@ def report_file(course: Progression, template: Path | None = None) -> bytes:
         return notebook_html(notebook, {"result": MODEL}, Path(folder), "Disease course").encode()
 
 
-def write_report(course: Progression, path: str | Path, template: Path | None = None) -> None:
+def write_course_report(
+    course: Progression, path: str | Path, template: Path | None = None
+) -> None:
     """Write the report to `path`, but never over a file that longpkit did not write."""
     check_page_is_ours(Path(path))
     page = report_file(course, template)

@@ -1,12 +1,17 @@
 """The text and tables of a disease course, as its report and its panel show them."""
 
+from collections.abc import Callable
 from html import escape
+from pathlib import Path
+from typing import Any
 
 import pandas as pd
-from IPython.display import HTML
+from IPython.display import HTML, display
 
 from longpkit.core.dpmost.course import Progression
 from longpkit.core.dpmost.search import BETAS
+from longpkit.core.storage import load
+from longpkit.errors import InputError, unknown
 from longpkit.notes import count
 
 MOST_ROWS = 200
@@ -20,6 +25,29 @@ HEADINGS = {
     **{group: f"sub-population {group}" for group in (1, 2)},
     **{strength: f"{strength} prior" for strength in BETAS},
 }
+
+
+class CourseReport:
+    """What `Report(path)` gives for a saved disease course. `result` is the `Progression`."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.result: Progression = load(path)
+        if not isinstance(self.result, Progression):
+            raise InputError(f"{path} is no disease course. Give a run's folder and a target.")
+
+    def finding(self) -> None:
+        """Show the data's size, what was found, and the cautions."""
+        display(summary(self.result))
+
+    def figure(self, kind: str = "trajectories", **options: Any) -> None:
+        """Show `result.plot(kind, **options)`."""
+        display(self.result.plot(kind, **options))
+
+    def table(self, kind: str) -> None:
+        """Show one of `TABLES`."""
+        if kind not in TABLES:
+            raise unknown("table", kind, TABLES)
+        display(TABLES[kind](self.result))
 
 
 def summary(course: Progression) -> HTML:
@@ -65,6 +93,15 @@ def label_tables(course: Progression) -> HTML:
         )
     parts = (str(table(course.compare_priors(name)).data) for name in course.visits.labels)
     return HTML("".join(parts))
+
+
+TABLES: dict[str, Callable[[Progression], HTML]] = {
+    "biomarkers": biomarker_summary,
+    "curves": lambda course: table(course.curves.to_dataframe(), "The terms of each curve"),
+    "subjects": lambda course: table(course.subject_table().round(3), "Every subject"),
+    "labels": label_tables,
+    "outliers": lambda course: table(course.outliers().set_index("subject")),
+}
 
 
 def _cell(value: object) -> str:

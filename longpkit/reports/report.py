@@ -33,10 +33,19 @@ _LIBRARIES = {name: version(name) for name in ("numpy", "scipy", "numba")}
 class Report:
     """One target of the run in `folder`, for a report notebook. Nothing is refitted.
 
+    Given only the path of a saved `Progression`, it reports on that disease course instead.
+
     Attributes:
         result: The saved `Selection` (or `Fit`), and `fit` its fit.
         context: What the run knows of the target, such as `context["q"]` by covariate.
     """
+
+    def __new__(cls, folder: str | Path, *target: Any, **named: Any) -> Any:
+        if target or named:
+            return super().__new__(cls)
+        from longpkit.reports.progression_html import CourseReport
+
+        return CourseReport(folder)
 
     def __init__(
         self, folder: str | Path, target: str, context: Mapping[str, Any] | None = None
@@ -100,11 +109,11 @@ def write_report(
 ) -> None:
     """Write one result's report as a single HTML file. It may be called from any thread."""
     # Imported here, since a report's own kernel never needs them.
-    from longpkit.reports import course_files as progression
+    from longpkit.reports.course_files import write_course_report
     from longpkit.reports.notebooks import write_notebook_report
 
     if not isinstance(result, Selection | Fit):
-        return progression.write_report(result, path, Path(template) if template else None)
+        return write_course_report(result, path, Path(template) if template else None)
     with TemporaryDirectory() as scratch:
         saved = fit_path(Path(scratch), "result")
         saved.parent.mkdir()

@@ -6,9 +6,9 @@ import numpy as np
 import xarray as xr
 from scipy.special import logsumexp, ndtri
 
-from longpkit.core.dpmost import parameters as model
 from longpkit.core.dpmost.curvature import curve_entries
 from longpkit.core.dpmost.optimise import Mode, climb
+from longpkit.core.dpmost.parameters import BASELINE, CURVE, MIDPOINT
 from longpkit.core.dpmost.solution import Solution
 from longpkit.core.dpmost.staging import TAILS, Anchor
 
@@ -81,14 +81,14 @@ def _curves(mode: Mode, fixed: Anchor, times: np.ndarray) -> dict[str, np.ndarra
     block = covariance[entries[:, :, None], entries[:, None, :]]
     variance = np.einsum("pbtk,bpq,qbtk->btk", slopes, block, slopes, optimize=True)
     # A curve is read against the cohort's mean shift, so sliding both together changes nothing.
-    speed, drift = -slopes[model.MIDPOINT], covariance @ fixed.slopes
+    speed, drift = -slopes[MIDPOINT], covariance @ fixed.slopes
     variance += 2 * speed * np.einsum("pbtk,bp->btk", slopes, drift[entries])
     variance += speed**2 * (fixed.slopes @ drift)
     return {
         "mean": mean,
         "sd": np.sqrt(variance.clip(0)),
         "shape": parameters.shapes,
-        "baseline": parameters.markers[:, model.BASELINE, None, None].repeat(2, axis=2),
+        "baseline": parameters.markers[:, BASELINE, None, None].repeat(2, axis=2),
     }
 
 
@@ -103,7 +103,7 @@ def _mixing_shares(solution: Solution, common: Mode, divided: Mode) -> np.ndarra
 
     def density(mode: Mode) -> np.ndarray:
         markers = parameters.markers.copy()
-        markers[:, model.CURVE] = mode.parameters.markers[:, model.CURVE]
+        markers[:, CURVE] = mode.parameters.markers[:, CURVE]
         joint = others + likelihood.by_biomarker(replace(parameters, markers=markers))
         return logsumexp(joint, axis=(2, 3))
 

@@ -1,18 +1,14 @@
 """From DP-MoSt to LonGP: disease time and sub-population as covariates of a study."""
 
-from typing import TYPE_CHECKING
-
 import pandas as pd
 
+from longpkit.core.dpmost.subjects import Staging
 from longpkit.errors import InputError, listing
 from longpkit.study.study import Study
 from longpkit.study.tidying import names
 
-if TYPE_CHECKING:
-    from longpkit.core.dpmost.course import Progression
 
-
-def add_covariates(course: Progression, study: Study) -> Study:
+def add_covariates(course: Staging, duration: float, study: Study) -> Study:
     """Each sample's disease time and sub-population; missing for subjects that were not fitted."""
     visits = course.visits
     if names.plain(study.time) != names.plain(visits.time):
@@ -31,7 +27,7 @@ def add_covariates(course: Progression, study: Study) -> Study:
     seen = visits.table[visits.time].groupby(
         visits.table[visits.subject].map(names.tidy).to_numpy()
     )
-    apart = (sampled - seen.mean()).abs().median() > course.solution.scale.duration
+    apart = (sampled - seen.mean()).abs().median() > duration
     if apart or visits.first_date:
         raise InputError(
             f"{study.time!r} may not be the same clock in the study as in the progression fit. "
@@ -39,7 +35,7 @@ def add_covariates(course: Progression, study: Study) -> Study:
         )
     shift = subjects.map(pd.Series(course.time_shift.to_numpy(), fitted))
     frame = (study.samples[study.time] + shift).to_frame("disease_time")
-    if course.splits:
+    if course.assignment.notna().any():
         frame["subpopulation"] = subjects.map(course.assignment.astype(float).set_axis(fitted))
     # A biomarker may be a clinical score that the study lacks, or a target under its gene name.
     defining = set(map(names.squeezed, visits.biomarkers))

@@ -1,34 +1,32 @@
 """What a disease course says, in sentences."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
+import xarray as xr
 
+from longpkit.core.dpmost.solution import Solution
+from longpkit.core.dpmost.subjects import Staging
 from longpkit.errors import listing
 from longpkit.notes import count
 
-if TYPE_CHECKING:
-    from longpkit.core.dpmost.course import Progression
 
-
-def conclusion(course: Progression) -> str:
+def conclusion(course: Staging, splits: list[str]) -> str:
     """Whether anything splits and, if so, how the subjects divide."""
     subjects = count(len(course.visits.subjects), "subject")
-    if not course.splits:
+    if not splits:
         return f"No biomarker splits: there is no evidence of sub-populations in these {subjects}."
     first, second = ((course.assignment == group).sum() for group in (1, 2))
-    verb = "splits" if len(course.splits) == 1 else "split"
+    verb = "splits" if len(splits) == 1 else "split"
     return (
-        f"{listing(course.splits)} {verb} the {subjects} into sub-population 1 ({first:,}) and "
+        f"{listing(splits)} {verb} the {subjects} into sub-population 1 ({first:,}) and "
         f"sub-population 2 ({second:,})."
     )
 
 
-def notes(course: Progression) -> list[str]:
+def notes(solution: Solution, data: xr.Dataset) -> list[str]:
     """Sentences on the data and the fit."""
-    data, solution, said = course.dataset, course.solution, list(course.visits.notes)
-    markers = np.array(course.visits.biomarkers)
-    if not course.converged:
+    said = list(solution.visits.notes)
+    markers = np.array(solution.visits.biomarkers)
+    if not solution.converged:
         said.append("The fit stopped before it converged. Try another seed, or fewer biomarkers.")
     if (outliers := data["outlier"].to_numpy()).any():
         many = (outliers.sum(axis=0) > 2 + 0.02 * len(outliers)).any()

@@ -1,7 +1,7 @@
 """The result of DP-MoSt."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from html import escape
 from pathlib import Path
@@ -10,79 +10,21 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 import xarray as xr
 
-from longpkit.core.dpmost import listings as tables
 from longpkit.core.dpmost.bands import describe_biomarkers
 from longpkit.core.dpmost.bridge import add_covariates
 from longpkit.core.dpmost.conclusions import conclusion, notes
 from longpkit.core.dpmost.intake import read_new_visits
+from longpkit.core.dpmost.search import BETAS
 from longpkit.core.dpmost.solution import Solution, beta_value
 from longpkit.core.dpmost.staging import Anchor, anchor, stage
+from longpkit.core.dpmost.subjects import Staging
 from longpkit.core.dpmost.visits import Visits
 from longpkit.core.storage import Groups, save_groups
 from longpkit.errors import unknown
+from longpkit.study.study import Study
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from longpkit.study.study import Study
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class Staging:
-    """Subjects placed on the disease axis. `dataset` holds every array, in the user's units."""
-
-    visits: Visits
-    dataset: xr.Dataset
-
-    @property
-    def time_shift(self) -> xr.DataArray:
-        """By subject, what to add to its times to get disease time."""
-        return self.dataset["time_shift"]
-
-    @property
-    def time_shift_interval(self) -> xr.DataArray:
-        """The 95% interval of each shift, by (subject, bound)."""
-        bounds = [self.dataset["time_shift_lower"], self.dataset["time_shift_upper"]]
-        index = pd.Index(["lower", "upper"], name="bound")
-        return xr.concat(bounds, index).rename("time_shift_interval").T
-
-    @property
-    def membership(self) -> xr.DataArray:
-        """Probabilities by (subject, subpopulation); 0.5 each when nothing splits."""
-        return self.dataset["membership"]
-
-    @property
-    def assignment(self) -> pd.Series:
-        """Each subject's likelier sub-population, 1 or 2; missing when nothing splits."""
-        first, second = self.membership.to_numpy().T
-        likelier = pd.Series(1 + (second > first), self.visits.subjects, "Int64", "subpopulation")
-        return likelier.mask(first == second)
-
-    def subject_table(self) -> pd.DataFrame:
-        """A row per subject: its shift with the interval, its memberships and its assignment."""
-        return tables.subject_table(self)
-
-    def visit_table(self) -> pd.DataFrame:
-        """The visits in the caller's order, with their disease time and sub-population."""
-        return tables.visit_table(self)
-
-    def outliers(self) -> pd.DataFrame:
-        """The values that were set aside, for lying too far from the curves."""
-        return tables.outlier_table(self)
-
-    def crosstab(self, labels: Any = None, counts: bool = False) -> pd.DataFrame:
-        """For each label, the share (or count) of its subjects in each sub-population.
-
-        `labels` names a column that was kept with `labels=`, or is a Series, mapping or DataFrame
-        by subject. By default, all kept columns.
-        """
-        return tables.crosstab(self, labels, counts)
-
-    def __repr__(self) -> str:
-        return repr(self.subject_table())
-
-    def _repr_html_(self) -> str:
-        return self.subject_table().to_html(float_format="{:.3g}".format, max_rows=20)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -153,16 +95,24 @@ class Progression(Staging):
     @property
     def conclusion(self) -> str:
         """What was found, in a sentence or two."""
-        return conclusion(self)
+        return conclusion(self, self.splits)
 
     @property
     def notes(self) -> list[str]:
         """How the data were understood, and anything that deserves a second look."""
-        return notes(self)
+        return notes(self.solution, self.dataset)
 
     def biomarker_table(self) -> pd.DataFrame:
         """A row per biomarker: direction, split probability, evidence, ξ and noise."""
-        return tables.biomarker_table(self)
+        columns = [
+            "direction",
+            "split_probability",
+            "log_bayes_factor",
+            "xi",
+            "noise_sd",
+            "subject_sd",
+        ]
+        return self.dataset[columns].to_dataframe()
 
     def with_beta(self, beta: str | float) -> Progression:
         """The result under another prior. It reuses the search, so it is quick."""
@@ -176,7 +126,12 @@ class Progression(Staging):
 
     def compare_priors(self, labels: Any = None) -> pd.DataFrame:
         """Split probabilities under the low, normal and high β; or, with `labels`, `crosstab`."""
-        return tables.compare_priors(self, labels)
+        if labels is None:
+            columns = {name: self.solution.split_probability_at(name) for name in BETAS}
+            index = pd.Index(self.visits.biomarkers, name="biomarker")
+            return pd.DataFrame(columns, index=index).rename_axis(columns="beta")
+        tables = {name: self.with_beta(name).crosstab(labels) for name in BETAS}
+        return pd.concat(tables, axis=1, names=["beta"])
 
     def stage(self, visits: Any, labels: Iterable[str] = ()) -> Staging:
         """Place and assign new subjects without refitting. Absent biomarkers count as missing."""
@@ -188,7 +143,7 @@ class Progression(Staging):
 
         They are marked as derived from the biomarkers, which so cannot be found to follow them.
         """
-        return add_covariates(self, study)
+        return add_covariates(self, self.solution.scale.duration, study)
 
     def plot(self, kind: str = "trajectories", **options: Any) -> Figure:
         """Draw "trajectories", "splits", "memberships", "shifts", "convergence" or "priors".
@@ -202,10 +157,14 @@ class Progression(Staging):
             raise unknown("plot", kind, PLOTS)
         return PLOTS[kind](self, **options)
 
-    def save(self, path: str | Path) -> None:
-        """Write the model and its data to a NetCDF file, for `longpkit.load`."""
+    def save(self, path: str | Path, columns: Iterable[str] = ()) -> None:
+        """Write the model to a NetCDF file, for `longpkit.load`.
+
+        It holds the columns that were named in the fit, and these further `columns` as labels.
+        """
+        solution = replace(self.solution, visits=self.visits.keeping(columns))
         results = self.dataset.drop_vars(["subject", "biomarker"])
-        save_groups(path, "progression", {"results": results, **self.solution.to_groups()})
+        save_groups(path, "progression", {"results": results, **solution.to_groups()})
 
     @classmethod
     def from_groups(cls, groups: Groups) -> Progression:

@@ -7,8 +7,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from longpkit.core.dpmost import parameters as model
 from longpkit.core.dpmost.likelihood import Evaluation, Likelihood
+from longpkit.core.dpmost.parameters import (
+    CURVE,
+    LOG_NOISE,
+    LOG_OFFSET,
+    LOGIT_SHARE,
+    MIDPOINT,
+    OWN_LOG_OFFSET,
+    WINDOW,
+    Parameters,
+    prior,
+)
 
 
 @dataclass(frozen=True)
@@ -55,33 +65,33 @@ def linearise(likelihood: Likelihood, point: Evaluation) -> Linearised:
     if not cohort.shifts:
         return Linearised(blocks, membership, np.full(membership.shape, np.inf), coupling)
     # A later shift has the same effect as an earlier midpoint.
-    products = -cohort.by_subject(slopes * slopes[model.MIDPOINT], axis=2)
+    products = -cohort.by_subject(slopes * slopes[MIDPOINT], axis=2)
     coupling[..., curve_entries(parameters)] = products.transpose(2, 3, 1, 0)
     spread = point.shift_prior @ shifts**2 - (point.shift_prior @ shifts) ** 2
     precision = 1 / (spread[:, None] + likelihood.grid.step**2 / 12)
-    precision = precision - products[model.MIDPOINT].sum(axis=0)
+    precision = precision - products[MIDPOINT].sum(axis=0)
     return Linearised(blocks, membership, precision, coupling)
 
 
-def curve_entries(parameters: model.Parameters) -> np.ndarray:
+def curve_entries(parameters: Parameters) -> np.ndarray:
     """Where each biomarker's `CURVE` values stand in the parameter vector."""
-    return parameters.at(np.arange(parameters.vector.size)).markers[:, model.CURVE]
+    return parameters.at(np.arange(parameters.vector.size)).markers[:, CURVE]
 
 
 def information(likelihood: Likelihood, point: Evaluation, fixed: bool = False) -> np.ndarray:
     """The posterior precision of the parameter vector; `fixed` takes the shifts as known."""
     parameters, cohort = point.parameters, likelihood.cohort
     linear = linearise(likelihood, point)
-    diagonal = model.prior(len(parameters.markers))[1].copy()
+    diagonal = prior(len(parameters.markers))[1].copy()
     # Rough values do for the variances and the window: they only scale the optimiser's steps.
     of = parameters.at(diagonal)
     lasting = cohort.counts * parameters.offset_ratio
     offsets = 2 * np.sum((lasting / (1 + lasting)) ** 2, axis=0)
-    of.markers[:, model.LOG_NOISE] += 2 * cohort.counts.sum(axis=0) + 1
-    of.markers[:, model.OWN_LOG_OFFSET] += offsets
-    of.shared[model.LOG_OFFSET] += offsets.sum() / 2
-    of.shared[model.LOGIT_SHARE] += cohort.subjects * parameters.shares.prod() / 2
-    of.shared[model.WINDOW] += cohort.subjects * np.array([8, 0.1, 0.1, 2])
+    of.markers[:, LOG_NOISE] += 2 * cohort.counts.sum(axis=0) + 1
+    of.markers[:, OWN_LOG_OFFSET] += offsets
+    of.shared[LOG_OFFSET] += offsets.sum() / 2
+    of.shared[LOGIT_SHARE] += cohort.subjects * parameters.shares.prod() / 2
+    of.shared[WINDOW] += cohort.subjects * np.array([8, 0.1, 0.1, 2])
 
     matrix = np.diag(diagonal)
     entries = curve_entries(parameters)

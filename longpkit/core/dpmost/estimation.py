@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 from threadpoolctl import threadpool_limits
@@ -49,8 +50,8 @@ def fit_progression(
     check_fittable(table, shifts)
     signs = given_signs(directions, table.biomarkers)
     strength = beta_value(beta, len(table.subjects))
-    if seed < 0:
-        raise InputError(f"The seed must be 0 or more, not {seed}.")
+    if isinstance(seed, bool) or not isinstance(seed, Integral) or seed < 0:
+        raise InputError(f"The seed must be a whole number from 0 up, not {seed!r}.")
 
     raw = table.arranged(bool(shifts))[0]
     scale = Scale.of(raw)

@@ -85,7 +85,8 @@ def read_visits(
             f"{count(int(again.sum()), 'row')} repeat an earlier row exactly, and count again."
         )
     notes.speak_up()
-    return Visits(table, subject, time, markers, notes.all, first_date)
+    unused = frame.loc[np.asarray(usable), ~frame.columns.duplicated()].drop(columns=used)
+    return Visits(table, subject, time, markers, notes.all, first_date, unused)
 
 
 def read_new_visits(source: Any, fitted: Visits, labels: Iterable[str]) -> Visits:

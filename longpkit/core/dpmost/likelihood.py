@@ -5,9 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
-from longpkit.core.dpmost import parameters as model
 from longpkit.core.dpmost.cohort import Cohort, Grid
-from longpkit.core.dpmost.parameters import Parameters
+from longpkit.core.dpmost.parameters import (
+    CURVE,
+    LOG_NOISE,
+    LOG_OFFSET,
+    LOGIT_SHARE,
+    OWN_LOG_OFFSET,
+    WINDOW,
+    Parameters,
+    log_prior,
+    window_prior,
+)
 
 TICKS_PER_STEP = 32
 
@@ -79,9 +88,7 @@ class Likelihood:
         joint = self._values @ scaled.reshape(-1, states)
         joint -= self._visits @ (scaled * table).reshape(-1, states) / 2
         joint += np.einsum("bj,bjs->js", shrinkage / variance / 2, residual_squares)
-        shift_prior, window_slopes = model.window_prior(
-            parameters, self.grid.shifts, self.cohort.spans
-        )
+        shift_prior, window_slopes = window_prior(parameters, self.grid.shifts, self.cohort.spans)
         joint += np.log(shift_prior).repeat(2, axis=1)
         joint += np.tile(np.log(parameters.shares), self.grid.size)
         if weights is None:
@@ -98,7 +105,7 @@ class Likelihood:
         value -= np.sum(determinants + self._squares / variance) / 2
 
         # The gradient is that of the complete data, averaged over the weights (Fisher's identity).
-        prior_value, gradient = model.log_prior(parameters)
+        prior_value, gradient = log_prior(parameters)
         by = parameters.at(gradient)
         values_t, visits_t, series_t = self._transposed
         observed = (values_t @ flat).reshape(markers, -1)
@@ -109,18 +116,18 @@ class Likelihood:
         residual_sums *= shrinkage[..., None]
         pull -= (series_t @ residual_sums.reshape(-1, states)).reshape(markers, -1)
         pull = np.bincount(self._cell, pull.ravel()).reshape(markers, -1) / variance
-        by.markers[:, model.CURVE] += np.einsum(
+        by.markers[:, CURVE] += np.einsum(
             "pbc,bc->bp", slopes.reshape(len(slopes), markers, -1), pull
         )
-        by.markers[:, model.LOG_NOISE] += squares / variance[:, 0] - (explained + counts).sum(1)
+        by.markers[:, LOG_NOISE] += squares / variance[:, 0] - (explained + counts).sum(1)
         offsets = (explained / (1 + counts * ratio) - counts * shrinkage).sum(axis=1)
-        by.markers[:, model.OWN_LOG_OFFSET] += offsets
-        by.shared[model.LOG_OFFSET] += offsets.sum()
+        by.markers[:, OWN_LOG_OFFSET] += offsets
+        by.shared[LOG_OFFSET] += offsets.sum()
 
         weights = flat.reshape(subjects, -1, 2)
-        by.shared[model.LOGIT_SHARE] += weights[..., 1].sum() - subjects * parameters.shares[1]
+        by.shared[LOGIT_SHARE] += weights[..., 1].sum() - subjects * parameters.shares[1]
         surplus = weights[..., 0] + weights[..., 1] - shift_prior
-        by.shared[model.WINDOW] += window_slopes.reshape(4, -1) @ surplus.ravel()
+        by.shared[WINDOW] += window_slopes.reshape(4, -1) @ surplus.ravel()
         return Evaluation(parameters, value + prior_value, gradient, weights, shift_prior)
 
     def by_biomarker(self, parameters: Parameters) -> np.ndarray:

@@ -7,10 +7,9 @@ import numpy as np
 from scipy.linalg import cholesky, lapack, solve_triangular
 from scipy.optimize import minimize
 
-from longpkit.core.dpmost import parameters as model
 from longpkit.core.dpmost.curvature import information
 from longpkit.core.dpmost.likelihood import Evaluation, Likelihood
-from longpkit.core.dpmost.parameters import Parameters
+from longpkit.core.dpmost.parameters import LOG_NOISE, LOGIT_SHARE, Parameters, prior
 
 # Steps are rescaled this often, since the curvature changes on the way.
 ROUND = 25
@@ -42,10 +41,10 @@ class Mode:
         """Laplace's approximation to the log marginal likelihood, up to a shared constant."""
         # The noise and the window are equally well known in every model, so they cancel.
         counted = self.parameters.at(self.parameters.free)
-        counted.markers[:, model.LOG_NOISE] = counted.shared[model.LOGIT_SHARE :] = False
+        counted.markers[:, LOG_NOISE] = counted.shared[LOGIT_SHARE:] = False
         entries = np.flatnonzero(counted.vector)
         root = cholesky(self.precision[np.ix_(entries, entries)], check_finite=False)
-        prior_precision = model.prior(len(self.parameters.markers))[1][entries]
+        prior_precision = prior(len(self.parameters.markers))[1][entries]
         narrowing = np.log(np.diag(root) / np.sqrt(prior_precision)).sum()
         # Exchanging the sub-populations gives a second, equal mode.
         return self.point.value - narrowing + np.log(2) * self.parameters.split.any()

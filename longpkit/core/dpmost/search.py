@@ -4,12 +4,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from longpkit.core.dpmost import parameters as model
 from longpkit.core.dpmost.cohort import Cohort, Grid
 from longpkit.core.dpmost.curvature import curve_entries, linearise
 from longpkit.core.dpmost.likelihood import Likelihood
 from longpkit.core.dpmost.optimise import Mode, climb
-from longpkit.core.dpmost.parameters import GAP, MIDPOINT_GAP, Parameters
+from longpkit.core.dpmost.parameters import (
+    GAP,
+    LOG_OFFSET,
+    LOGIT_SHARE,
+    MARKER_PRIOR,
+    MIDPOINT_GAP,
+    OWN_LOG_OFFSET,
+    SHAPE,
+    Parameters,
+)
 from longpkit.core.dpmost.start import expected_values, without_outliers
 from longpkit.core.progress import Progress
 
@@ -203,20 +211,20 @@ def _starts(whole: Mode, rng: np.random.Generator) -> list[Parameters]:
     starts += _random_starts(parameters, everything, _effort(whole, RANDOM_STARTS), rng)
     for gaps in map(along, oddest):
         start = parameters.splitting(everything, gaps)
-        start.markers[:, model.SHAPE] += gaps / 3
-        start.shared[model.LOGIT_SHARE] = -1.6
+        start.markers[:, SHAPE] += gaps / 3
+        start.shared[LOGIT_SHARE] = -1.6
         starts.append(start)
     for start in starts:
         # Without a split, lasting offsets have soaked up the difference between the groups.
-        start.markers[:, model.OWN_LOG_OFFSET] = 0
-        start.shared[model.LOG_OFFSET] -= 0.5
+        start.markers[:, OWN_LOG_OFFSET] = 0
+        start.shared[LOG_OFFSET] -= 0.5
     return starts
 
 
 def _random_starts(
     whole: Parameters, split: np.ndarray, count: int, rng: np.random.Generator
 ) -> list[Parameters]:
-    draws = rng.normal(0, 0.6 * model.MARKER_PRIOR[GAP, 1], (count, len(split), 3))
+    draws = rng.normal(0, 0.6 * MARKER_PRIOR[GAP, 1], (count, len(split), 3))
     return [whole.splitting(split, gaps) for gaps in draws]
 
 
@@ -270,8 +278,8 @@ def _quadratic_bayes_factors(mode: Mode) -> tuple[np.ndarray, np.ndarray]:
     spread[~split] = np.linalg.inv(mode.precision[block][~split] - shared @ links.mT)
     gaps[~split] = np.einsum("bpq,bq->bp", spread[~split], mode.point.gradient[entries[~split]])
     distance = np.einsum("bp,bpq,bq->b", gaps, np.linalg.inv(spread), gaps)
-    narrowing = np.linalg.slogdet(spread)[1] - 2 * np.log(model.MARKER_PRIOR[GAP, 1]).sum()
+    narrowing = np.linalg.slogdet(spread)[1] - 2 * np.log(MARKER_PRIOR[GAP, 1]).sum()
     # Far from a mode, a Newton step can land anywhere.
-    reach = model.MARKER_PRIOR[GAP, 1]
+    reach = MARKER_PRIOR[GAP, 1]
     gaps[~split] = gaps[~split].clip(-reach, reach)
     return (distance + narrowing) / 2, gaps

@@ -117,7 +117,7 @@ class Solution:
 
 
 def _plain(fields: list[tuple[str, object]]) -> dict[str, object]:
-    kept = [(name, x) for name, x in fields if name != "table"]
+    kept = [(name, x) for name, x in fields if name not in ("table", "unused")]
     return {name: x.tolist() if isinstance(x, np.ndarray) else x for name, x in kept}
 
 

@@ -5,12 +5,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import ndtri
 
-from longpkit.core.dpmost import parameters as model
 from longpkit.core.dpmost.cohort import Cohort, Grid
 from longpkit.core.dpmost.curvature import mean_shifts
 from longpkit.core.dpmost.likelihood import Evaluation, Likelihood
 from longpkit.core.dpmost.optimise import Mode, climb
-from longpkit.core.dpmost.parameters import Parameters
+from longpkit.core.dpmost.parameters import (
+    END,
+    LOG_HEIGHT,
+    LOG_OFFSET,
+    LOG_RATE,
+    MARKER_PRIOR,
+    MIDPOINT,
+    Parameters,
+)
 
 COARSE_STEP = 1 / 28
 # Standardised values past this sit out the first fit, which then judges them like all others.
@@ -35,7 +42,7 @@ def fit_whole(cohort: Cohort, given_signs: np.ndarray) -> Start:
     tame = without_gross_values(cohort)
     signs, duration = _guess(tame, given_signs)
     parameters = Parameters.typical(len(signs))
-    parameters.shared[model.LOG_OFFSET] = np.log(0.5)
+    parameters.shared[LOG_OFFSET] = np.log(0.5)
     mode = _fit(rescaled(tame, signs, duration), parameters)
 
     clean = without_outliers(rescaled(cohort, signs, duration), mode.likelihood, mode.point)
@@ -46,10 +53,10 @@ def fit_whole(cohort: Cohort, given_signs: np.ndarray) -> Start:
         times = clean.time + (membership * shift).sum(axis=1)[cohort.subject]
         flips = np.where((_trend(times, clean.values) < 0) & (given_signs == 0), -1.0, 1.0)
         stretch = float(np.clip(np.ptp(np.quantile(times, [0.01, 0.99])), 0.5, 2).round(4))
-        parameters.markers[:, model.MIDPOINT] /= stretch
-        parameters.markers[:, model.LOG_RATE] += np.log(stretch)
-        parameters.shared[model.END] /= stretch
-        parameters.markers[flips < 0] = model.MARKER_PRIOR[:, 0]
+        parameters.markers[:, MIDPOINT] /= stretch
+        parameters.markers[:, LOG_RATE] += np.log(stretch)
+        parameters.shared[END] /= stretch
+        parameters.markers[flips < 0] = MARKER_PRIOR[:, 0]
     mode = _fit(rescaled(clean, flips, stretch), parameters)
     return Start(signs * flips, duration * stretch, mode)
 
@@ -114,7 +121,7 @@ def _guess(cohort: Cohort, given_signs: np.ndarray) -> tuple[np.ndarray, float]:
     signs = np.where(given_signs == 0, signs, given_signs)
 
     rate = np.abs(change).sum() / max(spread.sum(), 1e-12)
-    rise = np.exp(model.MARKER_PRIOR[model.LOG_HEIGHT, 0])
+    rise = np.exp(MARKER_PRIOR[LOG_HEIGHT, 0])
     return signs, float(np.clip(rise / max(rate, 1e-12), follow_up, LONGEST_COURSE * follow_up))
 
 

@@ -1,11 +1,13 @@
 """A table of visits and the standard scale on which it is fitted."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
 from longpkit.core.dpmost.cohort import Cohort
+from longpkit.study.tidying import names
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,8 @@ class Visits:
     biomarkers: list[str]
     notes: list[str]
     first_date: str | None  # If the times were dates, they now count days from this one.
+    # The rest of the caller's table, which is saved only on request.
+    unused: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     @property
     def subjects(self) -> pd.Index:
@@ -28,6 +32,13 @@ class Visits:
     def labels(self) -> list[str]:
         """The other columns that were kept, to compare the sub-populations with."""
         return list(self.table.columns.drop([self.subject, self.time, *self.biomarkers]))
+
+    def keeping(self, columns: Iterable[str]) -> Visits:
+        """The visits with these unused columns as labels, and without the rest."""
+        known = [*self.table.columns, *self.unused.columns]
+        named = [names.find(x, known) for x in ([columns] if isinstance(columns, str) else columns)]
+        added = {x: self.unused[x].array for x in named if x not in self.table}
+        return replace(self, table=self.table.assign(**added), unused=pd.DataFrame())
 
     def arranged(self, shifts: bool) -> tuple[Cohort, np.ndarray]:
         """The cohort in an order that does not depend on the table's, and each visit's row.

@@ -15,13 +15,26 @@ from longpkit.core.progress import Progress
 from longpkit.errors import InputError
 from longpkit.files import zipped
 from longpkit.notes import DataWarning, count
-from longpkit.reports import course_files as files
+from longpkit.reports.course_files import MODEL, REPORT, model_file, report_file, table_files
 from longpkit.reports.progression_html import biomarker_summary, label_tables, table
 from longpkit.reports.scripts import python_call
 from longpkit.widgets.progression.course_form import ProgressionForm
 from longpkit.widgets.progression.course_state import ProgressionState, demo_visits
-from longpkit.widgets.toolkit import pieces as parts
-from longpkit.widgets.toolkit.pieces import column, row, say, show, text
+from longpkit.widgets.toolkit.pieces import (
+    Download,
+    Downloads,
+    FigureView,
+    Message,
+    Task,
+    column,
+    figure_downloads,
+    panel,
+    row,
+    say,
+    screen_png,
+    show,
+    text,
+)
 from longpkit.widgets.toolkit.runner import Runner
 from longpkit.widgets.toolkit.upload import Upload
 
@@ -61,24 +74,24 @@ class ProgressionPanel(w.Box):
     def __init__(self, state: ProgressionState, name: str) -> None:
         self.course: Progression | None = None
         self._fitted: dict[str, Any] = {}
-        self.message, self.finding, self.notes = parts.Message(), parts.Message(), parts.Message()
-        self.task, self._drawing = parts.Task(self.message.error), Runner(self.message.error)
+        self.message, self.finding, self.notes = Message(), Message(), Message()
+        self.task, self._drawing = Task(self.message.error), Runner(self.message.error)
         self.fit_button = w.Button(description="Fit", button_style="primary")
         self.fit_button.on_click(self.message.guard(self.fit))
         self.tabs = w.Tab([w.Box() for _ in VIEWS], titles=list(VIEWS))
         self.tabs.observe(self.message.guard(self._draw), "selected_index")
-        self.figure, self.details = parts.FigureView(), w.HTML()
+        self.figure, self.details = FigureView(), w.HTML()
         self._source, self.stale, self._settings = text(), text(), column()
         self._code = w.HTML()
         exports = {
             "Tables": self._export(
-                "progression-tables.zip", lambda course: zipped(files.table_files(course))
+                "progression-tables.zip", lambda course: zipped(table_files(course))
             ),
-            "Model": self._export(files.MODEL, files.model_file),
-            "Report": self._export(files.REPORT, files.report_file),
+            "Model": self._export(MODEL, model_file),
+            "Report": self._export(REPORT, report_file),
         }
-        self.downloads = parts.Downloads(exports, self.message)
-        pictures = parts.figure_downloads(self._current_figure, self.message)
+        self.downloads = Downloads(exports, self.message)
+        pictures = figure_downloads(self._current_figure, self.message)
         self._results = column(
             self.finding,
             self.notes,
@@ -100,7 +113,7 @@ class ProgressionPanel(w.Box):
         main.layout.flex = "1 1 420px"
         body = row(side, main)
         body.layout.align_items = "flex-start"
-        super().__init__([parts.panel(text("Disease course", "lk-title"), body)])
+        super().__init__([panel(text("Disease course", "lk-title"), body)])
         self._open(state, name)
 
     def fit(self) -> None:
@@ -171,14 +184,14 @@ class ProgressionPanel(w.Box):
             self.details.value = made[1]
 
         self.figure.fade()
-        self._drawing.submit(lambda _: (parts.screen_png(draw()), _details(course, kind)), done)
+        self._drawing.submit(lambda _: (screen_png(draw()), _details(course, kind)), done)
 
     def _result(self) -> Progression:
         if self.course is None:
             raise InputError("There is no result yet. Press Fit.")
         return self.course
 
-    def _export(self, name: str, make: Callable[[Progression], bytes]) -> parts.Download:
+    def _export(self, name: str, make: Callable[[Progression], bytes]) -> Download:
         def prepare() -> Callable[[Progress], tuple[str, bytes]]:
             course = self._result()
             return lambda _: (name, make(course))

@@ -21,6 +21,22 @@ def test_a_loaded_model_is_the_same_and_stages_its_own_subjects_alike(course, vi
     pd.testing.assert_frame_equal(alone, course.subject_table().loc[[7]])
 
 
+def test_a_saved_model_holds_only_the_columns_that_were_named(visits, tmp_path):
+    table = visits[visits["subject"] <= 12].assign(patient="Ada Lovelace", ward="East")
+    table.loc[3, "time"] = np.nan
+    with pytest.warns(lk.DataWarning):
+        course = lk.fit_progression(table, subject="subject", time="time", biomarkers=["marker1"])
+    course.save(tmp_path / "bare.nc")
+    course.save(tmp_path / "more.nc", columns=["subtype"])
+    for name, extra in {"bare.nc": [], "more.nc": ["subtype"]}.items():
+        stored = lk.load(tmp_path / name).visits.table
+        assert list(stored) == ["subject", "time", "marker1", *extra]
+        assert b"Lovelace" not in (tmp_path / name).read_bytes()
+    assert stored["subtype"].tolist() == table["subtype"].drop(3).tolist()
+    with pytest.raises(lk.InputError, match="Did you mean 'ward'"):
+        course.save(tmp_path / "no.nc", columns=["wart"])
+
+
 def test_stages_and_assigns_new_subjects(cohort, course):
     rng = np.random.default_rng(0)
     start, group = rng.uniform(2, 12, 30), np.arange(30) % 2 + 1
