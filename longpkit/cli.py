@@ -159,8 +159,8 @@ def init(
         list[Path],
         typer.Argument(help="One table or workbook, or a sample sheet, a matrix and gene names."),
     ],
-    subject: Annotated[str | None, typer.Option(help="The column of subject ids.")] = None,
-    time: Annotated[str | None, typer.Option(help="The column of ages, times or dates.")] = None,
+    subject: Annotated[str | None, typer.Option(help="The column of subject ids, or none.")] = None,
+    time: Annotated[str | None, typer.Option(help="The column of times or dates, or none.")] = None,
     settings: Annotated[
         list[str] | None,
         typer.Option("--set", help="A preparation or layout setting, such as log=none."),

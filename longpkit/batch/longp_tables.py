@@ -34,7 +34,7 @@ def write_longp_tables(
     """
     folder, targets = Path(folder), _target_ids(analysis)
     before = _our_files(folder, len(targets))
-    covariates = list(dict.fromkeys([*(analysis.covariates or ()), analysis.subject]))
+    covariates = list(dict.fromkeys([*(analysis.covariates or ()), str(analysis.subject)]))
     rows = {t: [i, t, "none", 0, *[0] * len(covariates)] for i, t in enumerate(targets, 1)}
     shares = dict.fromkeys(targets, "")
     files: dict[str, bytes] = {}

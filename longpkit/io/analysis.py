@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import Field, field_validator, model_validator
 
 from longpkit.errors import InputError
-from longpkit.io import reading
+from longpkit.io.assembly import assemble_study
 from longpkit.io.cells.text import read_text
 from longpkit.io.longp.project import project_settings
 from longpkit.io.sources import Source
@@ -52,8 +52,8 @@ _TABLES: dict[str, type[Settings]] = {
 class Analysis(Settings):
     """The data, its preparation and the models to consider. `replace` makes a changed copy."""
 
-    subject: str
-    time: str
+    subject: str | None = None
+    time: str | None = None
     samples: Source
     targets: Source | None = None
     labels: Source | None = None
@@ -86,7 +86,7 @@ class Analysis(Settings):
 
     def read_study(self) -> Study:
         """Read and prepare the data."""
-        return reading.read_study(
+        return assemble_study(
             self.samples,
             self.targets,
             subject=self.subject,

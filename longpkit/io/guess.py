@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from longpkit.errors import InputError, listing
+from longpkit.errors import InputError
 from longpkit.files import replacing
 from longpkit.io.analysis import Analysis
 from longpkit.io.cells.workbooks import unpacking_once
-from longpkit.io.roles import guess_roles
+from longpkit.io.roles import settle_roles
 from longpkit.io.shapes import arrays
 from longpkit.io.shapes.parts import first_rows, sort_tables
 from longpkit.io.sources import Source
@@ -31,7 +31,9 @@ def guess_analysis(
     """Work out the tables' parts, the columns' roles and the kernels, and read the study.
 
     `paths` are one table, one workbook, or a sample sheet, a matrix and perhaps gene names.
+    The subject or the time is "none" if the study has no such column.
     """
+    subject, time = ("" if name == "none" else name for name in (subject, time))
     sources = [Source(file=Path(path).absolute()) for path in paths]
     is_array = len(sources) == 1 and sources[0].file.suffix.lower() in arrays.ARRAY_FILES
     samples, targets, labels = (
@@ -39,14 +41,7 @@ def guess_analysis(
     )
     if not (subject and time):
         table = arrays.sample_table(samples.file) if is_array else first_rows(samples)
-        roles = guess_roles(table, subject)
-        subject, time = subject or roles.subject, time or roles.time
-        if not (subject and time):
-            role = "time" if subject else "subject"
-            raise InputError(
-                f"Cannot tell which column of {samples} holds the {role}. "
-                f"Name the {role} column: one of {listing(table.columns)}."
-            )
+        subject, time = settle_roles(table, subject, time, str(samples))
     analysis = Analysis(
         subject=subject,
         time=time,

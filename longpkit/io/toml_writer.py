@@ -5,15 +5,12 @@ import textwrap
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import tomlkit
 
 from longpkit.io.sources import Source
 from longpkit.settings import Settings
-
-if TYPE_CHECKING:
-    from longpkit.io.analysis import Analysis
 
 _TOP = {
     "subject": "the column that tells whose sample it is",
@@ -33,7 +30,7 @@ _TABLES = {
 }
 
 
-def write_analysis(analysis: Analysis, folder: Path | None, notes: Iterable[str]) -> str:
+def write_analysis(analysis: Settings, folder: Path | None, notes: Iterable[str]) -> str:
     """Settings that were not given appear as comments, so the file lists what can be set."""
     lines = ["# Run this analysis with: longpkit run analysis.toml -o results"]
     for note in notes:

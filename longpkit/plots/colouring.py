@@ -12,7 +12,7 @@ from matplotlib.colors import ListedColormap, to_rgba_array
 from longpkit.core.gp.model.kernels import levels
 from longpkit.plots.sheet import MARGIN, Sheet, span
 from longpkit.plots.style import GREY, PALETTE
-from longpkit.study.covariates import on_level
+from longpkit.study.levels import on_level
 
 # Black is for curves that belong to no group, and yellow is too faint: Paul Tol's wine and olive.
 COLOURS = (*PALETTE[:6], "#882255", "#999933")

@@ -19,7 +19,8 @@ from longpkit.plots.paths import numbers, rate
 from longpkit.plots.scene import Scene, add_lines, add_rule, title
 from longpkit.plots.sheet import Sheet, span
 from longpkit.plots.style import INK, Plot
-from longpkit.study.covariates import baseline_level, is_time_since_event
+from longpkit.study.kinds import is_time_since_event
+from longpkit.study.levels import baseline_level
 
 MOST_LEVELS = 10
 

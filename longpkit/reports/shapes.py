@@ -8,7 +8,7 @@ import pandas as pd
 from longpkit.core.gp.fitted import Fit
 from longpkit.core.gp.model.kernels import Binary, Constant, Kernel, levels, spelling
 from longpkit.core.gp.model.terms import NOISE, Term
-from longpkit.study.covariates import baseline_level
+from longpkit.study.levels import baseline_level
 
 POINTS = 48
 CURVES = ("rises", "falls", "peaks", "dips", "goes up and down")

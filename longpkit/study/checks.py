@@ -1,36 +1,34 @@
 """Checks that speak up before anything is fitted."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 
 from longpkit.errors import listing
 from longpkit.notes import Notes, count
-from longpkit.study.covariates import is_discrete, unusable_columns
+from longpkit.study.covariates import unusable_columns
+from longpkit.study.design import Variable
+from longpkit.study.sample_sheet import SampleSheet
 from longpkit.study.tidying import names
 from longpkit.study.tidying.columns import is_text
-
-if TYPE_CHECKING:
-    from longpkit.study.study import Study
 
 _MISSING_CODES = [-99, -999, -9999, 999, 9999]
 _MOST_GROUPS = 12
 _HARMLESS = ("identifies", "holds dates", "only serves")
 
 
-def check_study(study: Study, notes: Notes) -> None:
+def check_study(study: SampleSheet, targets: pd.DataFrame, notes: Notes) -> None:
     """Note what is wrong with the visits, the covariates and the targets."""
     _check_visits(study, notes)
     reasons = unusable_columns(study)
     for name, values in study.samples.items():
         listed = study.covariates is not None and name in study.covariates
-        if name == study.subject or not (listed or study.covariates is None):
+        if name in (study.subject, names.NO_TIME) or not (listed or study.covariates is None):
             continue
         if name not in reasons:
-            _check_covariate(values, study.samples[study.subject], name == study.time, notes)
-            if name != study.time and is_discrete(values):
-                _check_undetected(values, study.samples[study.subject], study.targets, notes)
+            variable = study.design[name]
+            _check_covariate(values, study.samples[study.subject], variable, notes)
+            if variable.kind == "levels" and variable.steady:
+                _check_undetected(values, study.samples[study.subject], targets, notes)
         elif listed:
             notes.warn(f"The covariate {name!r} {reasons[name]}. Leave it out.")
         elif not names.is_unnamed(name):
@@ -42,13 +40,21 @@ def check_study(study: Study, notes: Notes) -> None:
                 f"{name!r} is not among the covariates, so it is not analysed. To use it, list it "
                 'there with the kernel "warped".'
             )
-    _check_targets(study.targets, notes)
+    _check_targets(targets, notes)
 
 
-def _check_visits(study: Study, notes: Notes) -> None:
+def _check_visits(study: SampleSheet, notes: Notes) -> None:
+    if not study.has_subjects:
+        named = names.named_like(study.samples.columns, names.SUBJECT)
+        for name in (name for name in named if study.samples[name].dropna().duplicated().any()):
+            notes.warn(
+                f"No subject is named, so the samples count as independent, but {name!r} repeats. "
+                "If it tells whose sample it is, name it as the subject."
+            )
+        return
     visits = study.samples[[study.subject, study.time]]
     again = visits[visits.duplicated()]
-    if len(again):
+    if len(again) and study.has_time:
         who, when = again.iloc[0, 0], again.iloc[0, 1]
         notes.warn(
             f"{count(len(again), 'repeated visit')}, such as subject {str(who)!r} at {study.time} "
@@ -57,16 +63,19 @@ def _check_visits(study: Study, notes: Notes) -> None:
     subjects = visits[study.subject].nunique()
     if subjects == len(visits):
         notes.warn(
-            f"No subject has a second visit. Check that {study.subject!r} names the subjects."
+            f"No subject has a second visit. Check that {study.subject!r} names the subjects, or "
+            "leave the subject out."
         )
     elif subjects == 1:
         notes.warn(f"There is only one subject. Check that {study.subject!r} names the subjects.")
 
 
-def _check_covariate(values: pd.Series, subject: pd.Series, is_time: bool, notes: Notes) -> None:
+def _check_covariate(
+    values: pd.Series, subject: pd.Series, variable: Variable, notes: Notes
+) -> None:
     name, who = values.name, pd.factorize(subject)[0]
     seen = values.notna().to_numpy()
-    if not is_time and is_discrete(values):
+    if variable.kind == "levels":
         codes, levels = pd.factorize(values)
         pairs = np.unique(codes[seen] * len(who) + who[seen])
         lonely = levels[np.bincount(pairs // len(who)) == 1]
@@ -79,7 +88,8 @@ def _check_covariate(values: pd.Series, subject: pd.Series, is_time: bool, notes
         notes.warn(
             f"{name!r} has {code} far from its other values. If that means missing, erase it."
         )
-    if not seen.all() and seen.sum() == len(set(who[seen])) > 0.8 * (who.max() + 1):
+    once = seen.sum() == len(set(who[seen])) > 0.8 * (who.max() + 1)
+    if once and not seen.all() and not subject.is_unique:
         notes.warn(
             f"{name!r} is filled in on one row of each subject and counts as missing on the "
             "others. Repeat it on every row if it holds throughout."
@@ -91,7 +101,7 @@ def _check_undetected(
 ) -> None:
     """A target that a whole group lacks may be the strongest effect of all, and no fit sees it."""
     by_level = subject.groupby(values.to_numpy()).nunique()
-    if len(by_level) > _MOST_GROUPS or values.groupby(subject.to_numpy()).nunique().max() > 1:
+    if len(by_level) > _MOST_GROUPS:
         return
     matrix = targets.to_numpy()
     for level in by_level.index[by_level >= 3]:

@@ -7,7 +7,9 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from longpkit.study.covariates import is_discrete, is_time_since_event, reference_first
+from longpkit.study.kinds import is_discrete, is_time_since_event
+from longpkit.study.levels import reference_first
+from longpkit.study.tidying.durations import unit_in_name
 
 type Kind = Literal["subject", "time", "event", "continuous", "levels"]
 
@@ -38,6 +40,10 @@ class Variable:
         """The column, read as the time since an event. The study's own clock stays what it is."""
         return self if self.kind == "time" else replace(self, kind="event", gap_is_absence=True)
 
+    def with_on(self, on: Any) -> Variable:
+        """The column with this level as the one that has the effect, if it is one of its levels."""
+        return replace(self, levels=tuple(sorted(self.levels, key=lambda level: level == on)))
+
 
 type Design = dict[str, Variable]
 
@@ -49,15 +55,14 @@ def describe_columns(
     design: Design = {}
     who = samples[subject].to_numpy()
     for name, values in samples.items():
-        within = values.groupby(who)
-        steady = bool(within.nunique().max() <= 1)
+        steady, unit = bool(values.groupby(who).nunique().max() <= 1), unit_in_name(str(name))
         if name in (subject, time):
-            found = Variable("subject" if name == subject else "time", steady=steady)
+            found = Variable("subject" if name == subject else "time", (), unit, steady)
         elif values.isna().all() or is_discrete(values):
             levels = reference_first(values) if values.notna().any() else []
             found = Variable("levels", tuple(levels), steady=steady)
         else:
-            found = Variable("continuous", steady=steady)
+            found = Variable("continuous", (), unit, steady)
             if is_time_since_event(values, samples[subject], samples[time]):
                 found = found.as_event()
         design[str(name)] = found.as_event() if name in events else found

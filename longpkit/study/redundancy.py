@@ -24,7 +24,8 @@ def follows_time(values: pd.Series, discrete: bool, subject: pd.Series, time: pd
     seen = values.notna().to_numpy()
     by_subject = values.groupby(subject.to_numpy()).nunique()
     # What only some subjects have, or what never changes in one, tells subjects apart.
-    if by_subject.min() == 0 or by_subject.max() == 1 or time[seen].nunique() == 1:
+    steady = by_subject.max() == 1 and not subject.is_unique
+    if by_subject.min() == 0 or steady or time[seen].nunique() == 1:
         return False
     values, when = values[seen], time[seen].to_numpy(float)
     if not discrete and abs(np.corrcoef(values.to_numpy(float), when)[0, 1]) > 0.99:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from copy import copy
-from functools import cached_property
 from typing import Any
 
 import pandas as pd
@@ -12,17 +11,26 @@ from longpkit.notes import Notes
 from longpkit.study import overview
 from longpkit.study.checks import check_study
 from longpkit.study.covariates import as_tables, check_listed
-from longpkit.study.design import Design, describe_columns
 from longpkit.study.limits import check_limit, check_size
 from longpkit.study.preparation import Preparation, prepare_targets
+from longpkit.study.sample_sheet import SampleSheet
 from longpkit.study.tidying import names
-from longpkit.study.tidying import samples as sheet
 from longpkit.study.tidying.layout import Layout
 from longpkit.study.tidying.matching import pair_rows
+from longpkit.study.tidying.samples import (
+    finished,
+    tidy_columns,
+    time_unit,
+    usable_rows,
+    with_roles_as_columns,
+    with_stand_ins,
+    with_times,
+    with_visit_columns,
+)
 from longpkit.study.tidying.targets import finite_values, gene_names, measured_columns, unique_ids
 
 
-class Study:
+class Study(SampleSheet):
     """Samples, their covariates and their measured targets.
 
     Both tables have a sample in each row. Rows are matched by label where there are labels, and
@@ -31,7 +39,8 @@ class Study:
     Attributes:
         samples: The sample sheet. Every row has a subject and a numeric time.
         targets: Floats, with the index of `samples` and a unique name for each column.
-        subject, time: The names of those two columns of `samples`.
+        subject, time: The names of those two columns of `samples`. Left out, they name a made-up
+            column: another subject for each sample, or a time that is always 0.
         unit: The log that was taken of the targets, such as "log2", or "".
         design: For each column of `samples`, its kind, its levels and what a gap in it means.
         labels: The gene name of each target, or "".
@@ -46,8 +55,8 @@ class Study:
         samples: pd.DataFrame,
         targets: pd.DataFrame,
         *,
-        subject: str,
-        time: str,
+        subject: str | None = None,
+        time: str | None = None,
         labels: Any = None,
         covariates: Mapping[str, Any] | Iterable[str] | None = None,
         preparation: Preparation | Mapping[str, Any] | None = None,
@@ -57,31 +66,34 @@ class Study:
         notes = notes or Notes()
         self.preparation = Preparation.of(preparation)
         self.covariates = as_tables(covariates)
-        self.derived_from: dict[str, tuple[str, ...]] = {}
+        self.derived_from = {}
         samples, targets = _frame(samples, "samples"), _frame(targets, "targets")
         check_size(max(len(samples), len(targets)), targets.shape[1])
-        subject, time = self.subject, self.time = str(subject), str(time)
+        subject = self.subject = names.NO_SUBJECT if subject in (None, "") else str(subject)
+        time = self.time = names.NO_TIME if time in (None, "") else str(time)
         index, aligned = samples.index, targets.index.equals(samples.index)
-        samples = sheet.with_roles_as_columns(samples, [subject, time, *(self.covariates or ())])
+        samples = with_roles_as_columns(samples, [subject, time, *(self.covariates or ())])
+        samples = with_stand_ins(samples, subject, time)
         if aligned:
             samples = samples.set_axis(_flat(index, samples.columns))
             targets = targets.copy(deep=False)
             targets.index = samples.index
         else:
-            targets = sheet.with_visit_columns(targets, subject, time)
+            targets = with_visit_columns(targets, subject, time)
         targets = names.with_tidy_columns(targets)
         if names.find(subject, samples.columns) == names.find(time, samples.columns):
             raise InputError(
                 f"{subject!r} cannot be both the subject and the time. Name two columns."
             )
-        samples = sheet.tidy_columns(samples, subject, time, notes)
+        samples = tidy_columns(samples, subject, time, notes)
 
         mine, theirs, labelling = pair_rows(
             samples, targets, subject, time, Layout.of(layout), notes
         )
-        samples = sheet.with_times(samples.iloc[mine], subject, time, self.preparation, notes)
-        usable = sheet.usable_rows(samples, subject, time, notes)
-        samples = sheet.finished(samples[usable], subject, self.covariates or {})
+        self.time_unit = time_unit(samples[time].iloc[mine])
+        samples = with_times(samples.iloc[mine], subject, time, self.preparation, notes)
+        usable = usable_rows(samples, subject, time, notes)
+        samples = finished(samples[usable], subject, self.covariates or {})
         check_limit("visits of one subject", samples[subject].value_counts().max())
 
         columns = measured_columns(targets, samples, labelling, [subject, time], notes)
@@ -96,17 +108,9 @@ class Study:
             columns=list(set(ids) & set(samples) - set(self.covariates or ()))
         )
         check_listed(self)
-        check_study(self, notes)
+        check_study(self, self.targets, notes)
         self.notes, self.warnings = notes.all, notes.warnings
         notes.speak_up()
-
-    @cached_property
-    def design(self) -> Design:
-        """What each column of `samples` is."""
-        listed = (self.covariates or {}).items()
-        warped = [name for name, table in listed if table.get("kernel") == "warped"]
-        events = [*self.preparation.events, *warped]
-        return describe_columns(self.samples, self.subject, self.time, events)
 
     def target(self, name: str) -> pd.Series:
         """One target's values by sample, named by its id.
@@ -171,10 +175,13 @@ class Study:
         return study
 
     def __repr__(self) -> str:
-        return overview.as_text(self)
+        return overview.as_text(self, *self._told())
 
     def _repr_html_(self) -> str:
-        return overview.as_html(self)
+        return overview.as_html(self, *self._told())
+
+    def _told(self) -> tuple[str, Notes]:
+        return overview.headline(self, self.targets), Notes(self.notes, self.warnings)
 
 
 def _flat(index: pd.Index, columns: pd.Index) -> pd.Index:

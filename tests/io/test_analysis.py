@@ -72,7 +72,7 @@ def test_only_what_was_set_is_passed_on(save):
         (START + "[preparation]\nlog = 'log3'", r"`preparation`.*`log` cannot be 'log3'"),
         (START + "[covariates]\ngruop = 'binary'", "Did you mean 'group'"),
         (START + "[derived_from]\ngroup = ['P9']", "no target 'P9'"),
-        (START.replace('time = "age"\n', ""), "`time` is missing"),
+        (START.replace('samples = "data.csv"\n', ""), "`samples` is missing"),
         (START.replace('"age"', "age"), "line 2"),
         (START.replace("data", "dta"), "does not exist"),
     ],

@@ -175,8 +175,10 @@ def test_day_and_month_are_never_guessed(save):
 def test_times_with_a_shared_unit(save):
     path = save(WIDE.assign(age=["Week 0", "week 2", "Week 10", "Week 52"] * 6))
     assert_clean(read(path), SAMPLES.assign(age=[0, 2, 10, 52] * 6))
+    path = save(WIDE.assign(age=["3 days", "2 weeks", "3 weeks", "4 weeks"] * 6))
+    assert_clean(read(path), SAMPLES.assign(age=[3, 14, 21, 28] * 6))
     with pytest.raises(lk.InputError, match="'3 days'"):
-        read(save(WIDE.assign(age=["3 days", "2 weeks", "3 weeks", "4 weeks"] * 6)))
+        read(save(WIDE.assign(age=["3 days", "2 cycles", "3 weeks", "4 weeks"] * 6)))
 
 
 def test_a_comma_that_could_mean_thousands_is_not_guessed(save):

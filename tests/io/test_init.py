@@ -38,3 +38,16 @@ def test_an_existing_file_is_never_replaced(save):
     with pytest.raises(lk.InputError, match="already exists"):
         init(save(WIDE), "-o", mine)
     assert mine.read_text(encoding="utf-8") == "# mine"
+
+
+def test_a_study_without_a_subject_or_without_a_time(save, tmp_path):
+    mice = WIDE.assign(id=range(24)).rename(columns={"id": "mouse"})
+    with pytest.raises(lk.InputError, match=r'holds the subject.*"none"'):
+        init(save(mice), "-o", tmp_path / "a.toml")
+    init(save(mice), "-o", tmp_path / "a.toml", "--subject", "none")
+    analysis = lk.read_analysis(tmp_path / "a.toml")
+    assert (analysis.subject, analysis.time) == (None, "age")
+    init(save(WIDE.drop(columns="age")), "-o", tmp_path / "b.toml", "--time", "none")
+    study = lk.read_study(tmp_path / "b.toml")
+    assert (study.subject, study.has_time) == ("id", False)
+    assert_clean(study, SAMPLES.drop(columns="age"))

@@ -12,7 +12,8 @@ from clean_study import PROTEINS, SAMPLES, TARGETS, WIDE, assert_clean, read, sa
 
 import longpkit as lk
 from longpkit.io.roles import guess_roles
-from longpkit.study.covariates import infer_covariates, offered_covariates, on_level
+from longpkit.study.covariates import infer_covariates, offered_covariates
+from longpkit.study.levels import on_level
 from longpkit.study.limits import LIMITS
 
 pytestmark = pytest.mark.filterwarnings("ignore::longpkit.DataWarning")

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 import longpkit as lk
-from longpkit.study.covariates import baseline_level, infer_covariates, on_level
+from longpkit.study.covariates import infer_covariates
+from longpkit.study.levels import baseline_level, on_level
 
 pytestmark = pytest.mark.filterwarnings("ignore::longpkit.DataWarning")
 

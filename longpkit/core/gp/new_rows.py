@@ -12,7 +12,7 @@ from longpkit.core.gp.model.terms import Model, Term
 from longpkit.core.gp.observations import Observations
 from longpkit.errors import InputError, listing, unknown
 from longpkit.notes import DataWarning
-from longpkit.study.covariates import on_level
+from longpkit.study.levels import on_level
 from longpkit.study.tidying.dates import holds_dates
 
 

@@ -63,7 +63,7 @@ def from_anndata(data: Any, layer: str | None) -> tuple[pd.DataFrame, Matrix]:
 
 
 def from_xarray(
-    data: Any, subject: str, time: str, variable: str | None
+    data: Any, columns: list[str], variable: str | None
 ) -> tuple[pd.DataFrame, Matrix | None]:
     """Samples lie along the dimensions of the subject and the time, and targets along another.
 
@@ -72,8 +72,8 @@ def from_xarray(
     if not hasattr(data, "data_vars"):
         data = data.to_dataset(name=data.name or "value")
     known = list(map(str, data.variables))
-    roles = [data[names.find(name, known, "coordinate")] for name in (subject, time)]
-    along = list(dict.fromkeys(dim for role in roles for dim in role.dims))
+    roles = [data[names.find(name, known, "coordinate")] for name in columns]
+    along = list(dict.fromkeys(dim for role in roles for dim in role.dims)) or [*data.dims][:1]
     beyond = [dim for dim in data.dims if dim not in along]
     plain = data.drop_dims(beyond)
     samples = plain.to_dataframe(along)

@@ -9,7 +9,7 @@ from longpkit.errors import InputError, listing
 from longpkit.io.shapes.matrices import Matrix, float_block, value_columns
 from longpkit.io.vendors.engines import plain_olink
 from longpkit.notes import Notes, count
-from longpkit.study.covariates import looks_like_covariate
+from longpkit.study.kinds import looks_like_covariate
 from longpkit.study.limits import check_size
 from longpkit.study.tidying import names
 from longpkit.study.tidying.columns import is_text, merge_spellings
@@ -58,7 +58,12 @@ def sample_columns(frame: pd.DataFrame, subject: str, time: str, layout: Layout)
     """The columns that together tell the samples of a long table apart."""
     stated = [name for name in frame.columns if name == layout.sample]
     labels = stated or names.named_like(frame.columns[:200], names.SAMPLE)[:1]
-    visit = [subject, time] if {subject, time} <= set(frame.columns) else []
+    roles = [name for name in (subject, time) if name not in names.STAND_INS]
+    visit = roles if set(roles) <= set(frame.columns) else []
+    if len(roles) < 2 and not labels:  # Only the design is left to tell samples apart.
+        texts = [name for name, values in frame.iloc[:, :200].items() if is_text(values)]
+        of_targets = names.named_like(texts, names.TARGET + names.LABEL)
+        labels = [name for name in texts if name not in (*of_targets, layout.target)]
     return list(dict.fromkeys(visit + labels))
 
 

@@ -99,7 +99,7 @@ def sample_keys(frame: pd.DataFrame, subject: str, time: str, sample: str | None
     if kinds == "if" and frame.columns[0] not in (subject, time):
         keys = keys | whole_numbers({repr(frame.columns[0]): frame.iloc[:, 0]}, keys)
     columns = list(frame.columns)
-    if subject in columns and time in columns:
+    if {subject, time} <= set(columns) - set(names.STAND_INS):
         who, when = (frame.iloc[:, columns.index(name)].tolist() for name in (subject, time))
         when = [float(f"{x:.9g}") if isinstance(x, float) else x for x in when]
         keys[VISIT] = [

@@ -8,19 +8,23 @@ import pandas as pd
 
 from longpkit.errors import unknown
 
+# The columns that a study makes up when it has no subject, or no time.
+NO_SUBJECT, NO_TIME = STAND_INS = ("no_subject", "no_time")
 # Whole names as `plain` writes them, the likeliest first.
 _ID = r"( ?(id|ids|no|nr|num|number|code|name))?"
 SUBJECT = (
     rf"(subject|subj|usubj|patient|pat|participant|individual|person|donor|child){_ID}",
     rf"(animal|mouse|rat|infant|volunteer){_ID}|rid|ptid|pid|eid",
-    r"id",
+    r"(characteristics|factor value) (individual|subject|patient|donor)|host subject( id)?",
+    r"id|(record|study) ?id",
 )
 TIME = (
     r"time|t|age",
     r"(age|time|days?|weeks?|months?|years?|hours?)( in| at)?"
     r"( (days?|weeks?|months?|years?|hours?|[dhmy]|mo|yrs?|visit|sampling))?",
     r"((visit|sample|sampling|collection|exam) ?)?(date|day|week|month|time|age)",
-    r"time ?point|(visit|wave)( (no|nr|number))?",
+    r"(characteristics|factor value) (time|age|sampling time|time ?point)",
+    r"time ?point|(visit|wave)( (no|nr|number))?|vis ?code2?|redcap event name",
 )
 SAMPLE = (rf"(sample|specimen|run|aliquot|barcode|(raw )?file){_ID}",)
 TARGET = (

@@ -1,6 +1,5 @@
 """The sample sheet, tidied: every row has a subject and a numeric time."""
 
-import re
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from longpkit.study.preparation import Preparation
 from longpkit.study.tidying import names
 from longpkit.study.tidying.columns import is_text, merge_spellings, typed_column, whole_if_possible
 from longpkit.study.tidying.dates import holds_dates, parse_dates
+from longpkit.study.tidying.durations import read_durations
 from longpkit.study.tidying.numbers import MISSING, as_words, require_numbers
 
 _TYPED = ("true", "false", "inf")
@@ -35,11 +35,18 @@ def with_roles_as_columns(frame: pd.DataFrame, wanted: list[str]) -> pd.DataFram
     return names.with_columns(frame, [changes.get(name, name) for name in frame.columns])
 
 
+def with_stand_ins(frame: pd.DataFrame, subject: str, time: str) -> pd.DataFrame:
+    """With no subject each sample is its own, and with no time all are taken at 0."""
+    made = {names.NO_SUBJECT: np.arange(1, len(frame) + 1), names.NO_TIME: 0.0}
+    lacking = {name: made[name] for name in (subject, time) if name in made and name not in frame}
+    return pd.concat([frame, pd.DataFrame(lacking, frame.index)], axis=1) if lacking else frame
+
+
 def with_visit_columns(frame: pd.DataFrame, subject: str, time: str) -> pd.DataFrame:
     """The same for a table of targets, if it has both roles: one alone may be a gene, such as T."""
     present = set(map(names.squeezed, [*frame.columns, *frame.index.names]))
-    both = {names.squeezed(subject), names.squeezed(time)} <= present
-    return with_roles_as_columns(frame, [subject, time]) if both else frame
+    both = {names.squeezed(subject), names.squeezed(time)} - {names.squeezed(names.NO_TIME)}
+    return with_roles_as_columns(frame, [subject, time]) if both <= present else frame
 
 
 def tidy_columns(samples: pd.DataFrame, subject: str, time: str, notes: Notes) -> pd.DataFrame:
@@ -120,6 +127,8 @@ def with_times(
     samples: pd.DataFrame, subject: str, time: str, settings: Preparation, notes: Notes
 ) -> pd.DataFrame:
     """The time column as numbers, and the time since each event as a new column."""
+    if time == names.NO_TIME and (settings.events or settings.time_origin != "study"):
+        raise InputError("`events` and `time_origin` need a time. Name the time column.")
     dated = holds_dates(samples[time])
     when = parse_dates(samples[time], settings.day_first) if dated else _times(samples[time], notes)
 
@@ -167,14 +176,23 @@ def _times(values: pd.Series, notes: Notes) -> pd.Series:
     if values.dtype.kind == "m":
         notes.say(f"{values.name!r} is in days.")
         return values / _DAY
-    words = values.astype(object).map(names.tidy)
-    parts = words[words != ""].str.extract(r"^([^\W\d]*[ _]?)(-?\d+(?:[.,]\d+)?)( ?[^\W\d]*)$")
-    units = (parts[0] + "#" + parts[2]).str.casefold().str.replace(r"[ _]|s$", "", regex=True)
-    if len(units) and units.notna().all() and units.nunique() == 1 and units.iloc[0] != "#":
-        notes.say(f"{values.name!r} is the number in labels such as {words.max()!r}.")
-        words = words.map(lambda word: re.sub(r"^\D*?(?=-?\d)|\D*$", "", word))
-    numbers = require_numbers(words, f"The time column {values.name!r}")
+    if found := read_durations(values):
+        pairs = dict(sorted(zip(found[0].dropna(), values[found[0].notna()], strict=True)))
+        notes.say(
+            f"In {values.name!r}, {listing(pairs.values(), 4)} are the times "
+            f"{', '.join(f'{x:.4g}' for x in list(pairs)[:4])}{f' {found[1]}'.rstrip()}."
+        )
+        return found[0]
+    numbers = require_numbers(values, f"The time column {values.name!r}")
     return pd.Series(numbers, values.index, name=values.name)
+
+
+def time_unit(values: pd.Series) -> str:
+    """The unit that `with_times` gives this column, if its values tell."""
+    if holds_dates(values) or values.dtype.kind == "m":
+        return "days"
+    found = read_durations(values) if is_text(values) else None
+    return found[1] if found else ""
 
 
 def _per_subject(moments: pd.Series, subject: pd.Series) -> pd.Series:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from longpkit.errors import InputError, listing
 from longpkit.notes import Notes, count
-from longpkit.study.covariates import looks_like_covariate
+from longpkit.study.kinds import looks_like_covariate
 from longpkit.study.tidying import names
 from longpkit.study.tidying.columns import is_text, typed_column
 from longpkit.study.tidying.dates import is_date

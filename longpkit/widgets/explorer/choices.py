@@ -12,7 +12,8 @@ from longpkit.core.gp.model.prior_families import DEFAULT_PRIORS, Prior, make_pr
 from longpkit.core.gp.model.terms import Model, settle
 from longpkit.core.selection.candidates import Candidates, Covariate
 from longpkit.core.selection.thresholds import Settings
-from longpkit.study.covariates import infer_covariates, on_level, unusable_columns
+from longpkit.study.covariates import infer_covariates, unusable_columns
+from longpkit.study.levels import on_level
 from longpkit.study.study import Study
 
 # A discrete kernel on a numeric column with more values than this is surely a slip.

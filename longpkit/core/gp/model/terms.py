@@ -11,7 +11,7 @@ from longpkit.core.gp.model.formula import Product, parse_formula
 from longpkit.core.gp.model.kernels import Binary, Constant, Kernel, Smooth, plain_value
 from longpkit.core.gp.model.prior_families import DEFAULT_PRIORS, Prior, make_priors
 from longpkit.errors import InputError, unknown
-from longpkit.study.covariates import on_level
+from longpkit.study.levels import on_level
 
 NOISE = "noise"
 

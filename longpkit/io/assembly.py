@@ -1,0 +1,203 @@
+"""Tables of any shape, put together as a Study."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from longpkit.errors import InputError, listing
+from longpkit.io.cells.tables import flat_frame, load_table, sheet_names
+from longpkit.io.cells.workbooks import unpacking_once
+from longpkit.io.shapes import arrays
+from longpkit.io.shapes.matrices import Matrix, orient
+from longpkit.io.shapes.parts import sort_tables
+from longpkit.io.shapes.wide_and_long import long_target, pivot_long, sample_columns, split_wide
+from longpkit.io.sources import Source
+from longpkit.notes import Notes
+from longpkit.study.covariates import as_tables
+from longpkit.study.preparation import Preparation
+from longpkit.study.study import Study
+from longpkit.study.tidying import names
+from longpkit.study.tidying.layout import Layout
+from longpkit.study.tidying.samples import with_roles_as_columns, with_stand_ins, with_visit_columns
+
+
+@unpacking_once()
+def assemble_study(
+    samples: Any,
+    targets: Any,
+    *,
+    subject: str | None,
+    time: str | None,
+    labels: Any,
+    covariates: Any,
+    preparation: Any,
+    layout: Any,
+    derived_from: Mapping[str, Iterable[str]] | None,
+) -> Study:
+    """The work of `read_study`, which explains the arguments."""
+    subject, time = subject or names.NO_SUBJECT, time or names.NO_TIME
+    reader = _Reader(
+        subject, time, as_tables(covariates), Layout.of(layout), Preparation.of(preparation)
+    )
+    samples, targets = _as_source(samples), _as_source(targets)
+    labels = labels if isinstance(labels, Mapping) and "file" not in labels else _as_source(labels)
+    if _is_whole_workbook(samples) and (targets is None or targets == samples):
+        samples, targets, found = sort_tables([samples], subject, time)
+        labels = found if labels is None else labels
+        reader.notes.say(f"Read {' and '.join(str(x) for x in (samples, targets, found) if x)}.")
+    sheet, matrix = reader.one(samples) if targets is None else reader.two(samples, targets)
+    if isinstance(labels, Source | pd.DataFrame):
+        labels = flat_frame(reader.table(labels))
+    elif labels is None and matrix.labels is not None:
+        labels = pd.Series(matrix.labels, matrix.values.columns[-len(matrix.labels) :])
+    study = Study(
+        sheet,
+        matrix.values,
+        subject=subject,
+        time=time,
+        labels=labels,
+        covariates=reader.covariates,
+        preparation=reader.preparation,
+        layout=reader.layout,
+        notes=reader.notes,
+    )
+    for name, sources in (derived_from or {}).items():
+        # A target that the filter left out cannot be reported, so it needs no entry.
+        wanted = [sources] if isinstance(sources, str) else sources
+        present = [x for x in wanted if x in study.targets or not study.preparation.min_observed]
+        ids = tuple(study.with_targets(present).targets.columns)
+        study.derived_from[names.find(name, study.samples.columns)] = ids
+    return study
+
+
+def _as_source(data: Any) -> Any:
+    if isinstance(data, str | os.PathLike):
+        data = Source(file=Path(data).expanduser())
+    elif isinstance(data, Mapping) and not arrays.is_xarray(data) and "file" in data:
+        data = Source(**data)
+    if isinstance(data, Source) and data.file.suffix.lower() in arrays.ARRAY_FILES:
+        return arrays.open_array(data.file)
+    return data
+
+
+def _is_whole_workbook(data: Any) -> bool:
+    return isinstance(data, Source) and data.sheet is None and len(sheet_names(data.file)) > 1
+
+
+class _Reader:
+    """Brings each shape to a sample sheet and a matrix with a sample in each row."""
+
+    def __init__(
+        self,
+        subject: str,
+        time: str,
+        covariates: dict[str, dict[str, Any]] | None,
+        layout: Layout,
+        preparation: Preparation,
+    ) -> None:
+        self.subject, self.time, self.covariates = subject, time, covariates
+        self.layout, self.preparation, self.notes = layout, preparation, Notes()
+        self.roles = [name for name in (subject, time) if name not in names.STAND_INS]
+        self.described = [*(covariates or ()), *preparation.source_columns]
+
+    def table(self, data: Any) -> pd.DataFrame:
+        if isinstance(data, Source):
+            ids = [self.subject, *filter(None, [self.layout.sample, self.layout.target])]
+            return load_table(data, self.notes, ids)
+        if arrays.is_xarray(data):
+            data = arrays.xarray_table(data)
+        if isinstance(data, pd.Series | np.ndarray):
+            data = pd.DataFrame(data)
+        if not isinstance(data, pd.DataFrame):
+            raise InputError(
+                f"Cannot read data of type {type(data).__name__}. "
+                "Pass a path, a pandas DataFrame, an xarray object or an AnnData."
+            )
+        return names.with_tidy_columns(data)
+
+    def sheet(self, data: Any) -> pd.DataFrame:
+        frame = self.table(data)
+        wanted = set(map(names.squeezed, self.roles)) - set(map(names.squeezed, frame.columns[:1]))
+        in_rows = set(map(names.squeezed, frame.iloc[:200, 0].tolist())) if frame.size else set()
+        if isinstance(data, Source) and wanted and wanted <= in_rows:
+            self.notes.say(f"Each row of {data} is a variable.")
+            frame = load_table(data, self.notes, [self.subject], transposed=True)
+        return with_roles_as_columns(frame, [*self.roles, *self.described])
+
+    def one(self, data: Any) -> tuple[pd.DataFrame, Matrix]:
+        if arrays.is_anndata(data):
+            return arrays.from_anndata(data, self.layout.value)
+        if arrays.is_xarray(data):
+            data, matrix = arrays.from_xarray(data, self.roles, self.layout.value)
+            if matrix:
+                return data, matrix
+        frame = self.sheet(data)
+        for name in self.roles:
+            names.find(name, frame.columns)
+        keep = [*self.described, self.layout.sample or ""]
+        sheet, matrix = self._long(frame) or split_wide(
+            with_stand_ins(frame, self.subject, self.time),
+            self.subject,
+            self.time,
+            keep,
+            self.covariates is None,
+            self.notes,
+        )
+        # The two halves of one table need no matching, and no note about it.
+        self.layout = Layout(match="position")
+        return sheet, matrix
+
+    def two(self, samples: Any, targets: Any) -> tuple[pd.DataFrame, Matrix]:
+        sheet = self.sheet(samples)
+        if arrays.is_anndata(targets):
+            return sheet, arrays.from_anndata(targets, self.layout.value)[1]
+        frame = with_visit_columns(self.table(targets), self.subject, self.time)
+        if self._lists_subjects(sheet, frame):
+            return self._by_subject(sheet, frame)
+        for name in self.roles:
+            names.find(name, sheet.columns)
+        if long := self._long(frame):
+            described, matrix = long
+            keys = sample_columns(frame, self.subject, self.time, self.layout)
+            return sheet, Matrix(pd.concat([described[keys], matrix.values], axis=1), matrix.labels)
+        is_text = isinstance(targets, Source) and targets.file.suffix.lower() != ".parquet"
+        header = targets.header if is_text else True
+        sheet = with_stand_ins(sheet, self.subject, self.time)
+        return sheet, orient(frame, sheet, self.subject, self.time, self.layout, self.notes, header)
+
+    def _long(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, Matrix] | None:
+        keys = sample_columns(frame, self.subject, self.time, self.layout)
+        target = long_target(frame, keys, self.layout)
+        if target is None:
+            return None
+        return pivot_long(frame, keys, target, self.described, self.layout, self.notes)
+
+    def _lists_subjects(self, sheet: pd.DataFrame, visits: pd.DataFrame) -> bool:
+        if self.subject not in sheet or self.time in sheet or set(self.roles) - set(visits.columns):
+            return False
+        return self.time in self.roles or sheet[self.subject].is_unique
+
+    def _by_subject(self, sheet: pd.DataFrame, visits: pd.DataFrame) -> tuple[pd.DataFrame, Matrix]:
+        """A sheet with a row for each subject, beside a table of visits."""
+        ids = sheet[self.subject].map(names.tidy)
+        if ids.duplicated().any():
+            raise InputError(
+                f"The sample sheet has no {self.time!r}, and lists "
+                f"{listing(ids[ids.duplicated()].unique())} "
+                "more than once. Give it a row for each subject, or add the time."
+            )
+        samples, matrix = self.one(visits)
+        who = samples[self.subject].map(names.tidy)
+        for strays, lack in (
+            (who[~who.isin(ids)], "are not in the sample sheet, so their covariates are missing"),
+            (ids[~ids.isin(who)], "have no measurements"),
+        ):
+            if len(strays):
+                self.notes.warn(f"The subjects {listing(strays.unique())} {lack}.")
+        extra = sheet.loc[:, ~sheet.columns.isin(samples.columns)].set_axis(ids).reindex(who)
+        self.notes.say("The sample sheet has a row for each subject.")
+        return pd.concat([samples, extra.set_axis(samples.index)], axis=1), matrix
