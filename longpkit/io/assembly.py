@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from longpkit.errors import InputError, listing
-from longpkit.io.cells.tables import flat_frame, load_table, sheet_names
-from longpkit.io.cells.workbooks import unpacking_once
+from longpkit.io.cells.tables import flat_frame, load_table
+from longpkit.io.cells.workbooks import sheet_names, unpacking_once
 from longpkit.io.shapes import arrays
 from longpkit.io.shapes.matrices import Matrix, orient
 from longpkit.io.shapes.parts import sort_tables

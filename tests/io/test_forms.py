@@ -75,8 +75,9 @@ def test_a_form_gives_the_clean_result(form, save, monkeypatch):
     assert list(study.samples) == list(SAMPLES) and not study.warnings
     if form == "a title as wide as the table":
         return  # Only the subject column's name tells this from a header, and read_table has none.
-    # Large files are split in pieces, by other code.
-    monkeypatch.setattr("longpkit.io.cells.delimited._PIECE", 60)
+    # Large files are parsed in blocks, and most of their columns are converted together.
+    monkeypatch.setattr("longpkit.io.cells.delimited._BLOCK", 200)
+    monkeypatch.setattr("longpkit.io.cells.tables._FRONT", 1)
     monkeypatch.setattr("longpkit.io.cells.tables._BLOCK", 1)
     table = lk.read_table(path).rename(columns={"ID": "id", "Age": "age"})
     assert table[list(WIDE)].to_numpy().astype(str).tolist() == WIDE.to_numpy().astype(str).tolist()
@@ -85,11 +86,11 @@ def test_a_form_gives_the_clean_result(form, save, monkeypatch):
 @pytest.mark.parametrize("options", [{}, {"sep": ";", "decimal": ",", "na_rep": "n.d."}])
 def test_a_wide_matrix_read_in_blocks_equals_a_narrow_one(options, save, monkeypatch):
     monkeypatch.setattr("longpkit.io.cells.tables._BLOCK", 200)
-    monkeypatch.setattr("longpkit.io.cells.delimited._PIECE", 600)
+    monkeypatch.setattr("longpkit.io.cells.delimited._BLOCK", 1000)
     values = pd.DataFrame(np.random.default_rng(1).normal(size=(24, 40)).round(5)).add_prefix("P")
     values = values.mask(values > 1.5)
     text = csv(SAMPLES.reset_index(drop=True).join(values), **options)
-    # A late oddity sends its column down the slow path, after earlier blocks were converted.
+    # A late oddity sends its column down the slow path.
     text = text[:-400] + text[-400:].replace("-", "−")
     assert_clean(read(save(text)), targets=values)
 

@@ -1,17 +1,21 @@
 """Telling a table from what surrounds it: titles above, totals and footnotes below."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection
 from statistics import median
 
+import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from longpkit.errors import InputError
-from longpkit.io.cells.delimited import Block, Row, only_rows
+from longpkit.io.cells.grid import rows_of
 from longpkit.notes import Notes, count
+from longpkit.study.tidying import names
 from longpkit.study.tidying.dates import is_date
 from longpkit.study.tidying.numbers import NOT_A_NUMBER
 
+type Row = tuple[int, list[str]]  # A line's number, and its cells.
 _TOTAL = re.compile(r"(grand )?totals?:?|sum|mean|average", re.IGNORECASE)
 
 
@@ -28,7 +32,42 @@ def filled(row: list[str]) -> list[str]:
     return [cell for cell in row if cell.strip()]
 
 
-def header_position(start: list[Row]) -> int:
+def find_header(
+    grid: pa.Table, name: str, has_header: bool | None, ids: Collection[str], notes: Notes
+) -> tuple[list[str], int]:
+    """The headings, and the first row below them. `ids` are headings that are expected."""
+    rows = rows_of(grid.slice(0, min(300, max(12, 100_000 // max(1, grid.num_columns)))))
+    start = [x for x in enumerate(rows, 1) if filled(x[1]) and not x[1][0].startswith("```")]
+    if not start:
+        raise InputError(f"{name} is empty. Check that it is the right file.")
+    if has_header is False:
+        return [""] * grid.num_columns, 0
+    at = _header_position(start)
+    # Words above the table can look like a header, but they do not name the subject column.
+    wanted = set(map(names.squeezed, ids))
+    naming = (
+        i
+        for i, (_, row) in enumerate(start[at : at + 4], at)
+        if wanted & set(map(names.squeezed, row[:200]))
+        and (i == at or not any(map(is_value, row[:200])))
+    )
+    if at := next(naming, at):
+        notes.say(f"Skipped {count(at, 'line')} above the table in {name}.")
+    (first, header), start = start[at], start[at + 1 :]
+    if all(len(row) == len(header) + 1 for _, row in start) and any(r[-1] for _, r in start):
+        # R writes no heading over row names, which are all different.
+        if len({row[0] for _, row in start}) == len(start):
+            header = ["", *header]
+    elif all(map(is_value, filled(header)[1:])):
+        # Without a header, the first row may simply end early.
+        header = header + [""] * (max(len(row) for _, row in [(0, header), *start]) - len(header))
+    if len(start) > 2 and _is_units_row(start):
+        first = start[0][0]
+        notes.say(f"Skipped line {first} of {name}, which holds units.")
+    return header, first
+
+
+def _header_position(start: list[Row]) -> int:
     """Which of the first rows begins the table: its header, or its first row if it has none."""
     rows = [filled(row) for _, row in start]
     width = median(len(row) for row in rows[len(rows) // 2 :])
@@ -69,9 +108,9 @@ def _after_titles(rows: list[list[str]], first_full: int) -> int:
     return first_full
 
 
-def is_units_row(start: list[Row]) -> bool:
+def _is_units_row(start: list[Row]) -> bool:
     """Whether the first row has no number, but words such as `mg/l` over columns of numbers."""
-    first, *below = (row for _, row in start[:6])
+    first, *below = (row[:200] for _, row in start[:6])
     numeric = [
         all(is_value(cell) for cell in filled(list(column))) and any(column)
         for column in zip(*below, strict=False)
@@ -89,68 +128,57 @@ def is_units_row(start: list[Row]) -> bool:
     )
 
 
-def body_rows(
-    items: Iterator[Row | Block], header: list[str], width: int, name: str, notes: Notes
-) -> Iterator[list[str] | Block]:
-    """The rows below the header at one width, without repeated headers, totals and footnotes."""
-    doubtful: list[Row] = []
-    short = []
-    for item in _plain_blocks_whole(items, header):
-        if isinstance(item, Block):
-            yield from _not_comments(doubtful)
-            yield item
-            continue
-        line, row = item
-        if row == [""] and width > 1:
-            continue
-        if row == header and not all(map(is_value, row[-1:])):
+def body_of(grid: pa.Table, first: int, header: list[str], name: str, notes: Notes) -> pa.Table:
+    """The rows from `first` on, without blank ones, repeated headers, totals and footnotes."""
+    body, width = grid.slice(first), len(header)
+    keep, remarks, short = np.ones(len(body), dtype=bool), {}, []
+    suspects = _suspects(body, header)
+    for at, row in zip(suspects, rows_of(body.take(suspects)) if suspects else (), strict=True):
+        words = filled(row)
+        if not words:
+            keep[at] = bool(row) and width == 1  # How one column's missing value is saved.
+        elif row == header and not is_value(row[-1]):
             notes.say(f"Skipped a repeat of the header in {name}.")
-            continue
-        if len(row) != width:
-            if len(filled(row)) > 1 and len(row) < len(header) and filled(header[len(row) :]):
-                short.append(line)
-            if filled(row[width:]) and not _is_remark(row, width):
-                raise InputError(
-                    f"Line {line} of {name} has {len(row)} cells, but the header has {width}. "
-                    "Put quotation marks round any value that contains the separator."
-                )
-            row = row[:width] + [""] * (width - len(row))
-        if _is_remark(row, width):
-            doubtful.append((line, row))
-            continue
-        if doubtful:
-            yield from _not_comments(doubtful)
-        yield row
-    if doubtful:
-        line, row = doubtful[0]
-        notes.say(f"Skipped the end of {name} from line {line}: {filled(row)[0][:40]!r}.")
+            keep[at] = False
+        elif words[0].startswith(("```", "#q2:")):
+            keep[at] = False
+        elif _is_remark(row + [""] * (width - len(row)), width):
+            keep[at], remarks[at] = not words[0].startswith("#"), words[0][:40]
+        elif filled(row[width:]):
+            raise InputError(
+                f"Line {first + at + 1} of {name} has {len(row)} cells, but the header has "
+                f"{width}. Put quotation marks round any value that contains the separator."
+            )
+        elif len(words) > 1 and filled(header[len(row) :]):
+            short.append(first + at + 1)
+    # What looks like a remark is data after all if more data follows.
+    last = np.setdiff1d(np.flatnonzero(keep), list(remarks), assume_unique=True).max(initial=-1)
+    if end := [at for at in remarks if at > last]:
+        notes.say(f"Skipped the end of {name} from line {first + end[0] + 1}: {remarks[end[0]]!r}.")
     if short:
         notes.warn(
             f"{name} has {count(len(short), 'line')} with too few cells, the first being line "
             f"{short[0]}. The last columns were taken as missing there."
         )
+    body, keep = body.slice(0, last + 1), keep[: last + 1]
+    return body if keep.all() else body.filter(keep)
 
 
-def _not_comments(doubtful: list[Row]) -> list[list[str]]:
-    """Rows that looked like the end of the table are data after all if more data follows."""
-    rows = [row for _, row in doubtful if not filled(row)[0].startswith("#")]
-    doubtful.clear()
-    return rows
+def _suspects(body: pa.Table, header: list[str]) -> list[int]:
+    """The few rows that may be anything but data, found without a look at every cell."""
 
+    def like(at: int, pattern: str) -> np.ndarray:
+        column = pc.utf8_trim_whitespace(body.column(at).fill_null(""))
+        return pc.match_substring_regex(column, pattern, ignore_case=True).to_numpy()
 
-def _plain_blocks_whole(items: Iterator[Row | Block], header: list[str]) -> Iterator[Row | Block]:
-    """Only a block in which no line could be blank, a header or a remark stays in one piece."""
-    for item in items:
-        if isinstance(item, Block) and item.width == len(header):
-            first, last = pc.utf8_trim_whitespace(item.column(0)), item.column(item.width - 1)
-            special = f"^(|{_TOTAL.pattern})$|^#"
-            odd = pc.match_substring_regex(first, special, ignore_case=True)
-            odd = pc.or_(odd, pc.equal(first, header[0].strip()))
-            remark = pc.and_(pc.equal(last, ""), pc.match_substring_regex(first, r" |^\*"))
-            if not pc.any(odd).as_py() and not remark[-1].as_py():
-                yield item
-                continue
-        yield from only_rows([item])
+    last = min(len(header), body.num_columns) - 1
+    lead = next((at for at in range(last) if header[at].strip() or like(at, ".").any()), last)
+    found = like(lead, f"^(|{_TOTAL.pattern})$|^#|^```") | body.column(last).is_null().to_numpy()
+    found |= pc.equal(body.column(lead), header[lead]).fill_null(False).to_numpy()
+    found |= like(lead, r" |^\*") & like(last, "^$")
+    for at in range(last + 1, body.num_columns):
+        found |= like(at, ".")
+    return np.flatnonzero(found).tolist()
 
 
 def _is_remark(row: list[str], width: int) -> bool:

@@ -1,30 +1,28 @@
 """One clean table from a file of any kind."""
 
-from collections.abc import Collection, Iterator
-from itertools import chain, groupby, islice, zip_longest
+from collections.abc import Collection
+from itertools import batched, compress, zip_longest
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from longpkit.errors import InputError
-from longpkit.io.cells.delimited import Block, Row, only_rows, split_rows
-from longpkit.io.cells.headers import body_rows, filled, header_position, is_units_row, is_value
-from longpkit.io.cells.text import first_bytes, read_text
-from longpkit.io.cells.workbooks import is_workbook, sheet_names, sheet_rows, unpacking_once
+from longpkit.io.cells.delimited import split_text
+from longpkit.io.cells.grid import flat, grid_of, rows_of
+from longpkit.io.cells.headers import body_of, filled, find_header
+from longpkit.io.cells.text import first_bytes, read_utf8
+from longpkit.io.cells.workbooks import sheet_grid, sheet_names, unpacking_once
 from longpkit.io.sources import Source
-from longpkit.notes import Notes, count
+from longpkit.notes import Notes
 from longpkit.study.limits import check_limit
 from longpkit.study.tidying import names
 from longpkit.study.tidying.columns import is_text, merge_spellings, typed_column, whole_if_possible
 from longpkit.study.tidying.numbers import decimal_mark, is_mostly_numbers, plain_numbers
 
-__all__ = ["load_table", "read_table", "sheet_names"]
-
-_BLOCK = 100_000  # Cells that are held as Python strings at one time.
+_BLOCK = 500_000  # Cells that are converted at one time.
 _FRONT = 16  # Leading columns whose spelling is kept: ids and annotation stand there.
 
 
@@ -69,147 +67,69 @@ def load_table(
     """A table whose headings are as in the file, repeats included. `ids` name columns of ids."""
     if first_bytes(source.file).startswith(b"PAR1"):
         return _parquet(source)
-    name, delimiter = str(source), ""
-    rows: Iterator[Row | Block]
-    if is_workbook(source.file):
-        rows, bound = _sheet(source, notes)
-    elif source.sheet is not None:
-        raise InputError(f"{source.file.name} is not a workbook. Leave `sheet` out.")
-    else:
-        rows, bound, delimiter = split_rows(read_text(source.file, source.encoding), name)
-    rows = only_rows(rows) if transposed or most_cells else rows
+    name = str(source)
+    grid, delimiter = _grid(source, notes, most_cells)
     if transposed:
-        turned = list(zip_longest(*(row for _, row in only_rows(rows)), fillvalue=""))
-        rows, bound = ((at, list(r)) for at, r in enumerate(turned, 1) if any(r)), len(turned)
-    header, start = _split_header(_first_rows(rows), name, source.header, ids, notes)
-    width = len(header)
-    check_limit("values", width * bound - bound - width, name)
-    most_rows = most_cells and max(20, most_cells // width)
-    body = body_rows(islice(chain(start, rows), most_rows), header, width, name, notes)
-    headings = [names.tidy(cell) for cell in header]
-    identifying = _identifying(headings, ids)
-    first_cells = pa.array([cell for _, row in start for cell in row], pa.string())
-    mark = source.decimal or decimal_mark(first_cells, commas_likely=delimiter == ";")
-    numbers, words = _cells(body, bound, width, {*range(min(width, _FRONT)), *identifying}, mark)
-    if not len(numbers):
+        rows = zip_longest(*filter(filled, rows_of(grid)), fillvalue="")
+        grid = grid_of(list(map(list, rows)), name)
+    header, first = find_header(grid, name, source.header, ids, notes)
+    grid = body_of(grid, first, header, name, notes)
+    if not len(grid):
         raise InputError(f"{name} has a header but no rows. Check that it is the right file.")
+    top = flat(grid.select(range(min(500, grid.num_columns))).slice(0, 200))
+    mark = source.decimal or decimal_mark(top, commas_likely=delimiter == ";")
     if mark == ",":
         notes.say(f"{name} has decimal commas.")
-    typed = {
-        at: typed_column(
-            column, mark, bool(source.decimal), at in identifying, headings[at] or at + 1
-        )
-        for at, column in words.items()
-    }
-    frame = _frame(headings, numbers, typed)
+    frame = _frame(grid, list(map(names.tidy, header)), ids, mark, bool(source.decimal))
     frame.attrs["decimal"] = mark
+    del grid, top
+    pa.default_memory_pool().release_unused()
     return frame
 
 
-def _sheet(source: Source, notes: Notes) -> tuple[Iterator[Row], int]:
-    if source.sheet is not None:
-        return sheet_rows(source.file, source.sheet)
-    sheets = sheet_names(source.file)
-    for sheet in sheets:
-        rows, bound = sheet_rows(source.file, sheet)
-        if bound > 1:
-            if len(sheets) > 1:
-                notes.warn(f"{source} has several sheets; {sheet!r} was read. `sheet` picks one.")
-            return rows, bound
-    return iter(()), 0
+def _grid(source: Source, notes: Notes, most_cells: int | None) -> tuple[pa.Table, str]:
+    if not (sheets := sheet_names(source.file)):
+        if source.sheet is not None:
+            raise InputError(f"{source.file.name} is not a workbook. Leave `sheet` out.")
+        data = read_utf8(source.file, source.encoding)
+        return split_text(data, str(source), most_cells)
+    sheet = source.sheet
+    if sheet is None:
+        sheet = next((x for x in sheets if len(sheet_grid(source.file, x)) > 1), sheets[0])
+        if len(sheets) > 1:
+            notes.warn(f"{source} has several sheets; {sheet!r} was read. `sheet` picks one.")
+    return sheet_grid(source.file, sheet), ""
 
 
-def _first_rows(items: Iterator[Row | Block]) -> list[Row]:
-    start: list[Row] = []
-    for item in items:
-        start += only_rows([item])
-        if len(start) >= 200 or (len(start) >= 12 and len(start) * len(start[-1][1]) > _BLOCK):
-            break
-    return start
-
-
-def _split_header(
-    start: list[Row], name: str, has_header: bool | None, ids: Collection[str], notes: Notes
-) -> tuple[list[str], list[Row]]:
-    if not any(filled(row) for _, row in start):
-        raise InputError(f"{name} is empty. Check that it is the right file.")
-    if has_header is False:
-        return [""] * max(len(row) for _, row in start), start
-    at = header_position([row for row in start if filled(row[1])][:200])
-    at = [i for i, row in enumerate(start) if filled(row[1])][at]
-    # Words above the table can look like a header, but they do not name the subject column.
-    wanted = set(map(names.squeezed, ids))
-    naming = (
-        i
-        for i, (_, row) in enumerate(start[at : at + 4], at)
-        if wanted & set(map(names.squeezed, row[:200])) and not any(map(is_value, row[:200]))
-    )
-    at = next(naming, at) if not wanted & set(map(names.squeezed, start[at][1][:200])) else at
-    if at:
-        notes.say(f"Skipped {count(at, 'line')} above the table in {name}.")
-    header, start = start[at][1], start[at + 1 :]
-    if all(len(row) == len(header) + 1 for _, row in start) and any(r[-1] for _, r in start):
-        # R writes no heading over row names, which are all different.
-        if len({row[0] for _, row in start}) == len(start) > 1:
-            header = ["", *header]
-    elif all(map(is_value, filled(header)[1:])):
-        # Without a header, the first row may simply end early.
-        header = header + [""] * (max(len(row) for _, row in [(0, header), *start]) - len(header))
-    if len(start) > 2 and is_units_row(start):
-        notes.say(f"Skipped line {start[0][0]} of {name}, which holds units.")
-        start = start[1:]
-    return header, start
-
-
-def _identifying(headings: list[str], ids: Collection[str]) -> set[int]:
-    wanted = {names.squeezed(name) for name in ids}
-    wanted |= set(map(names.squeezed, names.named_like(headings[:200], names.IDENTIFIER)))
-    return {at for at, name in enumerate(headings) if names.squeezed(name) in wanted}
-
-
-def _cells(
-    rows: Iterator[list[str] | Block], bound: int, width: int, spelled: set[int], mark: str | None
-) -> tuple[np.ndarray, dict[int, pa.Array]]:
-    """The plain numbers as one array, and the text of the `spelled` and of all other columns."""
-    pieces: dict[int, list[pa.Array]] = {at: [] for at in spelled}
-    numbers = np.empty((bound, width if len(spelled) < width else 0))
-    done = 0
-    for block in _blocks(rows, width):
-        cells, height = block.cells, len(block.cells) // width
-        if numbers.shape[1]:
-            skip = np.zeros((height, width), dtype=bool)
-            skip[:, list(pieces)] = True
-            values, odd = plain_numbers(pc.if_else(skip.ravel(), None, cells), mark)
-            numbers[done : done + height] = values.reshape(-1, width)
-            spoiled = np.empty(0) if odd is None else odd.reshape(-1, width).any(axis=0)
-            for at in np.flatnonzero(spoiled).tolist():
-                earlier = [
-                    names.tidy(x).replace(".", mark or ".") for x in numbers[:done, at].tolist()
-                ]
-                pieces[at] = [pa.array(earlier, pa.string())]
-        for at, column in pieces.items():
-            column.append(block.column(at))
-        done += height
-    return numbers[:done], {at: pa.concat_arrays(column) for at, column in pieces.items() if done}
-
-
-def _blocks(rows: Iterator[Any], width: int) -> Iterator[Block]:
-    for kind, run in groupby(rows, type):
-        if kind is Block:
-            yield from run
-            continue
-        while some := list(islice(run, max(1, _BLOCK // width))):
-            yield Block(0, width, pa.array(list(chain.from_iterable(some)), pa.string()))
-
-
-def _frame(headings: list[str], numbers: np.ndarray, typed: dict[int, pd.Series]) -> pd.DataFrame:
-    columns: dict[int, Any] = {}
-    for at, heading in enumerate(headings):
-        values = typed[at] if at in typed else numbers[:, at]
-        if heading or not pd.isna(values).all():
-            columns[at] = values if at in typed or at > 200 else whole_if_possible(values)
-    frame = pd.DataFrame(columns)
-    frame.columns = [headings[at] or f"Unnamed: {at}" for at in columns]
+def _frame(
+    grid: pa.Table, headings: list[str], ids: Collection[str], mark: str | None, stated: bool
+) -> pd.DataFrame:
+    """Plain numbers are converted many columns at a time, and the other columns one by one."""
+    wanted = set(map(names.squeezed, [*ids, *names.named_like(headings[:200], names.IDENTIFIER)]))
+    identifying = {at for at, name in enumerate(headings) if names.squeezed(name) in wanted}
+    width, step = len(headings), max(1, _BLOCK // len(grid))
+    numbers, spelled = np.empty((width, len(grid))), {*range(min(width, _FRONT)), *identifying}
+    for some in map(list, batched(sorted({*range(width)} - spelled), step, strict=False)):
+        values, odd = plain_numbers(flat(grid.select(some)), mark)
+        numbers[some] = values.reshape(len(some), -1)
+        spelled.update(() if odd is None else compress(some, odd.reshape(len(some), -1).any(1)))
+    others = {}
+    for at in sorted({*spelled, *range(min(width, 200))}):
+        if at in spelled:
+            words = grid.column(at).fill_null("").combine_chunks()
+            column = typed_column(words, mark, stated, at in identifying, headings[at] or at + 1)
+        else:
+            column = whole_if_possible(numbers[at])
+        if column.dtype == float:  # Kept in one block, the matrix needs no copy later.
+            numbers[at] = column
+        else:
+            others[at] = column
+    frame = pd.DataFrame(numbers.T, copy=False)
+    for at, column in others.items():
+        frame.isetitem(at, column)
+    empty = [at for at, name in enumerate(headings) if not name and frame[at].isna().all()]
+    frame = frame.drop(columns=empty) if empty else frame
+    frame.columns = [headings[at] or f"Unnamed: {at}" for at in frame.columns]
     return frame
 
 
@@ -221,7 +141,9 @@ def _parquet(source: Source) -> pd.DataFrame:
         check_limit("rows", shape.num_rows, str(source))
         check_limit("values", shape.num_rows * shape.num_columns, str(source))
         return flat_frame(pd.read_parquet(source.file))
-    except (pa.ArrowException, OSError) as error:
+    except InputError:
+        raise
+    except (pa.ArrowException, OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"{source} is damaged ({error}). Copy or save it again.") from None
 
 

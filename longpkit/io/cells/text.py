@@ -1,21 +1,29 @@
 """The text of a file, compressed or not."""
 
-import bz2
-import gzip
 import lzma
 import re
 import zipfile
 import zlib
+from compression.zstd import ZstdError
 from pathlib import Path
 from typing import Any
 
+import fsspec
 from bs4 import UnicodeDammit
+from fsspec.utils import infer_compression
 
 from longpkit.errors import InputError, listing, unknown
 from longpkit.study.limits import check_limit
 
-_UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
-_BROKEN = (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+DAMAGE = (
+    OSError,
+    EOFError,
+    RuntimeError,
+    zlib.error,
+    lzma.LZMAError,
+    zipfile.BadZipFile,
+    ZstdError,
+)
 
 
 def first_bytes(path: Path) -> bytes:
@@ -33,43 +41,44 @@ def first_bytes(path: Path) -> bytes:
         raise InputError(f"{path} cannot be opened: {error.strerror}.") from None
 
 
-def read_text(path: Path, encoding: str | None = None, limit: str = "bytes") -> str:
-    """The whole text of a file, refused unread if it is larger than `limit` allows."""
-    start = first_bytes(path)
-    check_limit(limit, path.stat().st_size, path.name)
-    unpack = next((way for magic, way in _UNPACKERS.items() if start.startswith(magic)), None)
-    unpack = _open_zipped if start.startswith(b"PK\x03\x04") else unpack
+def read_utf8(path: Path, encoding: str | None = None, limit: str = "bytes") -> bytes:
+    """The whole text of a file as UTF-8, refused unread if it is larger than `limit` allows."""
+    first_bytes(path)
+    check_limit(limit, size := path.stat().st_size, path.name)
     try:
-        size = _unpacked_size(unpack(path), limit, path.name) if unpack else -1
-        with unpack(path) if unpack else path.open("rb") as file:
+        with _open(path) as file:
+            if infer_compression(path.name):  # Counted first, so that too much is never held.
+                size = 0
+                while block := file.read(1 << 22):
+                    check_limit(limit, size := size + len(block), f"Unpacked, {path.name}")
+                file.seek(0)
             data = file.read(size)
-    except _BROKEN as error:
+    except DAMAGE as error:
         raise InputError(f"{path.name} is damaged ({error}). Copy or save it again.") from None
     if not data:
         raise InputError(f"{path.name} is empty. Check that it is the right file.")
-    stated = [encoding] if encoding else []
-    decoded = UnicodeDammit(data, stated, user_encodings=["utf-8", "windows-1252"])
-    text = decoded.unicode_markup
-    if text is None or decoded.contains_replacement_characters or "\0" in text:
+    if encoding or not data.isascii():
+        stated = [encoding] if encoding else []
+        text = UnicodeDammit(data, stated, user_encodings=["utf-8", "windows-1252"])
+        data = b"" if text.contains_replacement_characters else (text.unicode_markup or "").encode()
+    if not data or b"\0" in data:
         raise InputError(
             f"{path.name} is not readable text. Save it as UTF-8, or give its `encoding`. "
-            "Tables can be CSV, TSV, Excel or Parquet."
+            "Tables can be CSV, TSV, Excel or Parquet, and a packed one needs its ending, as .gz."
         )
-    return text
+    return data
 
 
-def _open_zipped(path: Path) -> Any:
+def read_text(path: Path, limit: str) -> str:
+    """The same as a string, for files of settings."""
+    return read_utf8(path, limit=limit).decode()
+
+
+def _open(path: Path) -> Any:
+    if path.suffix.lower() != ".zip":
+        return fsspec.filesystem("file").open(str(path.absolute()), compression="infer")
     with zipfile.ZipFile(path) as archive:
         files = [name for name in archive.namelist() if not re.match(r"__MACOSX/|.*/$", name)]
         if len(files) != 1:
             raise InputError(f"{path.name} holds {listing(files)}. Unpack it and name one file.")
         return archive.open(files[0])
-
-
-def _unpacked_size(file: Any, limit: str, name: str) -> int:
-    size = 0
-    with file:
-        while block := file.read(1 << 22):
-            size += len(block)
-            check_limit(limit, size, f"Unpacked, {name}")
-    return size

@@ -1,4 +1,4 @@
-"""The sheets of Excel and OpenDocument workbooks, as rows of text."""
+"""The sheets of Excel and OpenDocument workbooks, as grids of text."""
 
 import re
 import zipfile
@@ -8,10 +8,12 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from longpkit.errors import InputError, listing
-from longpkit.io.cells.text import first_bytes
+from longpkit.io.cells.grid import grid_of
+from longpkit.io.cells.text import DAMAGE, first_bytes
 from longpkit.study.limits import check_limit
 from longpkit.study.tidying import names
 
@@ -35,7 +37,7 @@ def _once(work: Callable[..., Any], *arguments: Any) -> Any:
     if (work, arguments) not in done:
         try:
             done[work, arguments] = work(*arguments)
-        except (CalamineError, zipfile.BadZipFile) as error:
+        except (CalamineError, *DAMAGE) as error:
             raise InputError(
                 f"{arguments[0].name} cannot be read as a workbook ({error}). "
                 "Save it again as .xlsx or CSV, without a password."
@@ -58,11 +60,9 @@ def sheet_names(path: str | Path) -> list[str]:
     return [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
 
 
-def sheet_rows(path: Path, sheet: str | int) -> tuple[Iterator[tuple[int, list[str]]], int]:
-    """The rows of a sheet, each with its row number, and how many there are."""
-    cells = _once(_cells, path, sheet)
-    rows = ([cell if type(cell) is str else _text(cell) for cell in row] for row in cells)
-    return enumerate(rows, 1), len(cells)
+def sheet_grid(path: Path, sheet: str | int) -> pa.Table:
+    """The cells of a sheet."""
+    return _once(_cells, path, sheet)
 
 
 def _text(cell: Any) -> str:
@@ -76,7 +76,7 @@ def _book(path: Path) -> CalamineWorkbook:
         return CalamineWorkbook.from_filelike(file)
 
 
-def _cells(path: Path, sheet: str | int) -> list[list[Any]]:
+def _cells(path: Path, sheet: str | int) -> pa.Table:
     book = _once(_book, path)
     if isinstance(sheet, int) and str(sheet) not in book.sheet_names:
         if not 0 <= sheet < len(book.sheet_names):
@@ -91,7 +91,7 @@ def _cells(path: Path, sheet: str | int) -> list[list[Any]]:
     for (top, left), (bottom, _) in page.merged_cell_ranges or ():
         for row in cells[top + 1 : bottom + 1]:
             row[left : left + 1] = cells[top][left : left + 1]
-    return cells
+    return grid_of([[x if type(x) is str else _text(x) for x in row] for row in cells], path.name)
 
 
 def _check_size(path: Path) -> None:

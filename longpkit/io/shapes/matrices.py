@@ -38,11 +38,13 @@ def orient(
     keys = sheet_keys(samples, subject, time, layout)
     if layout.targets_in != "columns" and (found := quantities(frame, keys, layout.value, notes)):
         matrix = _from_rows(*found, layout, notes)
+        matrix = matrix._replace(values=matrix.values.copy())
         _zeros_to_missing(matrix, notes)
         return matrix
-    across = _heading_match(frame, keys)
     headless = header is False
     down = best_match(keys, sample_keys(frame, subject, time, layout.sample))
+    settled = down and len(down.shared) == len(samples) and layout.targets_in != "rows"
+    across = None if settled else _heading_match(frame, keys)
     if header is None and not (across or _every_row(down)) and _header_is_data(frame, len(samples)):
         headless = True
         notes.say("The targets have no header row.")

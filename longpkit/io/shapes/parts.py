@@ -5,7 +5,8 @@ from contextlib import suppress
 import pandas as pd
 
 from longpkit.errors import InputError, listing
-from longpkit.io.cells.tables import load_table, sheet_names
+from longpkit.io.cells.tables import load_table
+from longpkit.io.cells.workbooks import sheet_names
 from longpkit.io.roles import guess_roles
 from longpkit.io.shapes.matrices import value_columns
 from longpkit.io.sources import Source

@@ -46,8 +46,7 @@ def finite_values(
     targets: pd.DataFrame, rows: np.ndarray, columns: list[int], notes: Notes
 ) -> np.ndarray:
     """These rows and columns as floats, with infinite values missing."""
-    whole = len(columns) == targets.shape[1] and set(targets.dtypes) == {np.dtype(float)}
-    values = targets.to_numpy() if whole else float_block(targets, columns)
+    values = float_block(targets, columns)
     # Changes to a small frame must not reach the study; a large one is not worth a second copy.
     if values.size < 5_000_000 or not np.array_equal(rows, np.arange(len(values))):
         values = values[rows]
@@ -119,6 +118,9 @@ def _label_column(table: pd.DataFrame, ids: list[str]) -> pd.Series:
 
 def float_block(frame: pd.DataFrame, positions: list[int]) -> np.ndarray:
     """Some columns as one array of floats, without a second copy on the way."""
+    span = frame.iloc[:, positions[0] : positions[-1] + 1] if positions else frame
+    if span.shape[1] == len(positions) and set(span.dtypes) == {np.dtype(float)}:
+        return span.to_numpy()
     block = np.empty((len(positions), len(frame))).T
     for first in range(0, len(positions), step := max(1, 1_000_000 // max(1, len(frame)))):
         part = frame.iloc[:, positions[first : first + step]]

@@ -11,7 +11,7 @@ import ipywidgets as w
 import numpy as np
 
 from longpkit.errors import InputError
-from longpkit.io.cells.tables import sheet_names
+from longpkit.io.cells.workbooks import sheet_names
 from longpkit.io.shapes.parts import first_rows
 from longpkit.io.sources import Source
 from longpkit.study.preparation import Preparation
