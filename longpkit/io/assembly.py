@@ -1,6 +1,7 @@
 """Tables of any shape, put together as a Study."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -14,13 +15,22 @@ from longpkit.io.cells.workbooks import sheet_names, unpacking_once
 from longpkit.io.shapes import arrays
 from longpkit.io.shapes.matrices import Matrix, orient
 from longpkit.io.shapes.parts import sort_tables
-from longpkit.io.shapes.wide_and_long import long_target, pivot_long, sample_columns, split_wide
+from longpkit.io.shapes.wide_and_long import (
+    long_target,
+    pivot_long,
+    sample_columns,
+    split_wide,
+    without_strangers,
+)
 from longpkit.io.sources import Source
+from longpkit.io.vendors.exports import recognise, reduced
+from longpkit.io.vendors.formats import Format
 from longpkit.notes import Notes
 from longpkit.study.covariates import as_tables
 from longpkit.study.preparation import Preparation
 from longpkit.study.study import Study
 from longpkit.study.tidying import names
+from longpkit.study.tidying.keys import sheet_keys
 from longpkit.study.tidying.layout import Layout
 from longpkit.study.tidying.samples import with_roles_as_columns, with_stand_ins, with_visit_columns
 
@@ -54,6 +64,8 @@ def assemble_study(
         labels = flat_frame(reader.table(labels))
     elif labels is None and matrix.labels is not None:
         labels = pd.Series(matrix.labels, matrix.values.columns[-len(matrix.labels) :])
+    elif labels is None:
+        labels = reader.labels or None
     study = Study(
         sheet,
         matrix.values,
@@ -64,6 +76,7 @@ def assemble_study(
         preparation=reader.preparation,
         layout=reader.layout,
         notes=reader.notes,
+        scale=reader.form.scale if reader.form else "",
     )
     for name, sources in (derived_from or {}).items():
         # A target that the filter left out cannot be reported, so it needs no entry.
@@ -103,11 +116,14 @@ class _Reader:
         self.layout, self.preparation, self.notes = layout, preparation, Notes()
         self.roles = [name for name in (subject, time) if name not in names.STAND_INS]
         self.described = [*(covariates or ()), *preparation.source_columns]
+        self.described += [preparation.ids_within] if preparation.ids_within else []
+        self.form: Format | None = None
+        self.labels: dict[str, str] = {}
 
     def table(self, data: Any) -> pd.DataFrame:
         if isinstance(data, Source):
             ids = [self.subject, *filter(None, [self.layout.sample, self.layout.target])]
-            return load_table(data, self.notes, ids)
+            return load_table(data, self.notes, ids, labels=self.labels)
         if arrays.is_xarray(data):
             data = arrays.xarray_table(data)
         if isinstance(data, pd.Series | np.ndarray):
@@ -135,10 +151,10 @@ class _Reader:
             data, matrix = arrays.from_xarray(data, self.roles, self.layout.value)
             if matrix:
                 return data, matrix
-        frame = self.sheet(data)
+        frame = self._exported(self.sheet(data))
         for name in self.roles:
             names.find(name, frame.columns)
-        keep = [*self.described, self.layout.sample or ""]
+        keep = [*self.described, self.layout.sample or "", *self._beside_ids(frame)]
         sheet, matrix = self._long(frame) or split_wide(
             with_stand_ins(frame, self.subject, self.time),
             self.subject,
@@ -155,25 +171,57 @@ class _Reader:
         sheet = self.sheet(samples)
         if arrays.is_anndata(targets):
             return sheet, arrays.from_anndata(targets, self.layout.value)[1]
-        frame = with_visit_columns(self.table(targets), self.subject, self.time)
+        frame = self._exported(with_visit_columns(self.table(targets), self.subject, self.time))
         if self._lists_subjects(sheet, frame):
             return self._by_subject(sheet, frame)
         for name in self.roles:
             names.find(name, sheet.columns)
-        if long := self._long(frame):
+        if long := self._long(frame, sheet):
             described, matrix = long
-            keys = sample_columns(frame, self.subject, self.time, self.layout)
-            return sheet, Matrix(pd.concat([described[keys], matrix.values], axis=1), matrix.labels)
+            labelling = sample_columns(frame, self.subject, self.time, self.layout)
+            described = described[[*labelling, *names.named_like(described, names.BATCH)]]
+            return sheet, Matrix(pd.concat([described, matrix.values], axis=1), matrix.labels)
+        others = self._beside_ids(frame)
+        needed = [*self.roles, *names.named_like(others, names.IDENTIFIER + names.BATCH)]
+        frame = frame.drop(columns=[name for name in others if name not in needed])
         is_text = isinstance(targets, Source) and targets.file.suffix.lower() != ".parquet"
         header = targets.header if is_text else True
         sheet = with_stand_ins(sheet, self.subject, self.time)
-        return sheet, orient(frame, sheet, self.subject, self.time, self.layout, self.notes, header)
+        return sheet, orient(
+            frame, sheet, self.subject, self.time, self.layout, self.notes, header, self.form
+        )
 
-    def _long(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, Matrix] | None:
+    def _exported(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """The table of measurements. If it is a known export, that settles its layout."""
+        if not (form := recognise(frame)):
+            return frame
+        self.form = form
+        for key, forms in (("target", form.target), ("value", form.value)):
+            if (found := names.named_like(frame.columns, forms)) and not getattr(self.layout, key):
+                self.layout = self.layout.replace(**{key: found[0]})
+        stated = filter(None, [self.layout.sample, self.layout.target, self.layout.value])
+        keep = set(map(names.squeezed, [*self.roles, *self.described, *stated]))
+        kept = [name for name in frame.columns if names.squeezed(name) in keep]
+        return reduced(frame, form, kept, self.notes)
+
+    def _beside_ids(self, frame: pd.DataFrame) -> list[str]:
+        """The columns that are no targets, in an export whose targets have ids of one form."""
+        ids = self.form.ids if self.form else ""
+        return [name for name in frame.columns if not re.fullmatch(ids, name)] if ids else []
+
+    def _long(
+        self, frame: pd.DataFrame, sheet: pd.DataFrame | None = None
+    ) -> tuple[pd.DataFrame, Matrix] | None:
         keys = sample_columns(frame, self.subject, self.time, self.layout)
         target = long_target(frame, keys, self.layout)
         if target is None:
             return None
+        if self.form and self.form.value and self.form.scale == "intensity":
+            # Among a protein's precursors, 0 beside its quantity is no second value.
+            value = names.find(self.layout.value, frame.columns)
+            frame = frame.assign(**{value: frame[value].replace(0, np.nan)})
+        known = None if sheet is None else sheet_keys(sheet, self.subject, self.time, self.layout)
+        frame = without_strangers(frame, keys, target, self.subject, known, self.notes)
         return pivot_long(frame, keys, target, self.described, self.layout, self.notes)
 
     def _lists_subjects(self, sheet: pd.DataFrame, visits: pd.DataFrame) -> bool:

@@ -72,7 +72,12 @@ def start_analysis(
             given[key] = value
     layout = {key: given.pop(key) for key in Layout.model_fields if key in given}
     analysis, study = guess_analysis(paths, subject, time, given, layout)
-    text = analysis.to_toml(output.parent, notes=study.notes)
+    # With the level that is on written out, a contrast is turned round by changing one word.
+    covariates = {
+        name: table | ({"on": study.design[name].levels[-1]} if table["kernel"] == "binary" else {})
+        for name, table in (analysis.covariates or {}).items()
+    }
+    text = analysis.replace(covariates=covariates).to_toml(output.parent, notes=study.notes)
     output.parent.mkdir(parents=True, exist_ok=True)
     with replacing(output) as scratch:
         scratch.write_text(text, encoding="utf-8")

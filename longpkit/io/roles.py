@@ -74,6 +74,7 @@ def _subjects(table: pd.DataFrame, frame: pd.DataFrame, clocks: list[str]) -> li
         name
         for name in repeating
         if name not in taken and _could_be_ids(table[name]) and not is_bookkeeping(name)
+        if _is_orderly(table[name], table)
         if any(_moves(frame[clock], table[name], 0.8) for clock in clocks)
         or (not clocks and any(_rises(table[n], table[name]) for n in rest if n != name))
     ]
@@ -89,6 +90,15 @@ def _could_be_ids(values: pd.Series) -> bool:
     sizes = values.value_counts()
     whole = not is_numeric_dtype(values) or bool((values.dropna() % 1 == 0).all())
     return whole and len(sizes) > 2 and sizes.median() > 1 and values.notna().mean() > 0.9
+
+
+def _is_orderly(ids: pd.Series, table: pd.DataFrame) -> bool:
+    """Whether ids come in runs, equally often, or with traits of their own. A pulse does not."""
+    if (ids != ids.shift()).sum() <= len(ids) / 2 or ids.value_counts().nunique() == 1:
+        return True
+    within = table.drop(columns=ids.name).groupby(ids.to_numpy())
+    steady = (within.nunique().max() == 1) & (within.count().max() > 1)
+    return bool((steady & (table.nunique() > 1)).any())
 
 
 def _is_clock(values: pd.Series) -> bool:

@@ -108,8 +108,9 @@ class Run:
         values = pd.DataFrame(stored["values"].data, samples.index, stored["target"].data)
         roles = {key: about[key] for key in ("subject", "time")}
         labels = stored["label"].data.tolist()
+        as_stored = {"log": "none", "ids_within": "none"}
         with warnings.catch_warnings(action="ignore", category=DataWarning):  # the run gave them
-            study = Study(samples, values, **roles, labels=labels, preparation={"log": "none"})
+            study = Study(samples, values, **roles, labels=labels, preparation=as_stored)
         study.derived_from = {k: tuple(v) for k, v in about["derived_from"].items() if v}
         return study
 

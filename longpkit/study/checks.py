@@ -7,9 +7,11 @@ from longpkit.errors import listing
 from longpkit.notes import Notes, count
 from longpkit.study.covariates import unusable_columns
 from longpkit.study.design import Variable
+from longpkit.study.levels import meanings
 from longpkit.study.sample_sheet import SampleSheet
 from longpkit.study.tidying import names
 from longpkit.study.tidying.columns import is_text
+from longpkit.study.tidying.keys import sample_names
 
 _MISSING_CODES = [-99, -999, -9999, 999, 9999]
 _MOST_GROUPS = 12
@@ -27,6 +29,8 @@ def check_study(study: SampleSheet, targets: pd.DataFrame, notes: Notes) -> None
         if name not in reasons:
             variable = study.design[name]
             _check_covariate(values, study.samples[study.subject], variable, notes)
+            if "on" not in (study.covariates or {}).get(name, {}):
+                _name_contrast(name, variable, notes)
             if variable.kind == "levels" and variable.steady:
                 _check_undetected(values, study.samples[study.subject], targets, notes)
         elif listed:
@@ -40,7 +44,7 @@ def check_study(study: SampleSheet, targets: pd.DataFrame, notes: Notes) -> None
                 f"{name!r} is not among the covariates, so it is not analysed. To use it, list it "
                 'there with the kernel "warped".'
             )
-    _check_targets(targets, notes)
+    _check_targets(study, targets, notes)
 
 
 def _check_visits(study: SampleSheet, notes: Notes) -> None:
@@ -96,6 +100,15 @@ def _check_covariate(
         )
 
 
+def _name_contrast(name: str, variable: Variable, notes: Notes) -> None:
+    if len(variable.levels) == 2 and len(set(meanings(variable.levels))) == 1:
+        off, on = variable.levels
+        notes.say(
+            f"The words do not tell which level of {name!r} is the control, so its effect is "
+            f"{on!r} minus {off!r}. To turn that round, give it `on = {off!r}`."
+        )
+
+
 def _check_undetected(
     values: pd.Series, subject: pd.Series, targets: pd.DataFrame, notes: Notes
 ) -> None:
@@ -127,7 +140,7 @@ def _missing_code(values: np.ndarray) -> int | None:
     return None
 
 
-def _check_targets(targets: pd.DataFrame, notes: Notes) -> None:
+def _check_targets(study: SampleSheet, targets: pd.DataFrame, notes: Notes) -> None:
     values = targets.to_numpy()
     low, high = np.fmin.reduce(values, axis=0), np.fmax.reduce(values, axis=0)
     if (flat := ~(high > low)).any():
@@ -138,5 +151,6 @@ def _check_targets(targets: pd.DataFrame, notes: Notes) -> None:
             f"{next(iter(coded.values()))} stands far from the other values of "
             f"{listing(targets.columns[list(coded)])}. If it means missing, erase it."
         )
-    if empty := int(np.isnan(np.fmax.reduce(values, axis=1)).sum()) * (values.shape[1] > 5):
-        notes.say(f"{count(empty, 'sample')} without any measurement.")
+    if values.shape[1] > 5 and (empty := np.isnan(np.fmax.reduce(values, axis=1))).any():
+        which = listing(sample_names(study.samples, study.subject, study.time)[empty])
+        notes.say(f"{count(int(empty.sum()), 'sample')} without any measurement: {which}.")

@@ -7,6 +7,7 @@ from typing import Any
 from pandas.api.types import is_numeric_dtype
 
 from longpkit.errors import InputError, unknown
+from longpkit.study.kinds import RECORDS, is_multiple_of_time
 from longpkit.study.limits import check_limit
 from longpkit.study.redundancy import fingerprints, follows_time, is_sum_of, schedules
 from longpkit.study.sample_sheet import SampleSheet
@@ -79,7 +80,20 @@ def unusable_columns(study: SampleSheet) -> dict[str, str]:
             continue
         if reason := _unusable(study, name) or _repeats(study, name, seen):
             reasons[name] = reason
-    return reasons | _scheduled(study, list(dict.fromkeys(seen.values())))
+    usable = list(dict.fromkeys(seen.values()))
+    return reasons | _scheduled(study, usable) | _products(study, usable)
+
+
+def _products(study: SampleSheet, usable: list[str]) -> dict[str, str]:
+    """A column of time times group would take the group's own product with time away from it."""
+    samples, design, reasons = study.samples, study.design, {}
+    groups = [name for name in usable if design[name].steady and samples[name].nunique() <= 12]
+    moving = [name for name in usable if design[name].kind == "continuous"]
+    for name, group in product(moving, groups):
+        values, labels = samples[name].fillna(0), samples[group]
+        if is_multiple_of_time(values, samples[study.time], labels, labels):
+            reasons[name] = f"holds the same information as {study.time!r} times {group!r}"
+    return reasons
 
 
 def _scheduled(study: SampleSheet, usable: list[str]) -> dict[str, str]:
@@ -117,6 +131,8 @@ def _repeats(study: SampleSheet, name: str, seen: dict[bytes, str]) -> str:
 def _unusable(study: SampleSheet, name: str) -> str:
     values = study.samples[name]
     levels, observed = values.nunique(), values.count()
+    if name != study.time and names.named_like([name], RECORDS):
+        return "only serves the database"
     if levels <= 1:
         return "is constant" if levels else "is empty"
     if name == study.time:

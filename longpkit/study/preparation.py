@@ -10,7 +10,9 @@ from longpkit.errors import InputError, listing
 from longpkit.notes import Notes, count
 from longpkit.settings import Settings
 
-_LOGS = {"log2": np.log2, "log10": np.log10, "ln": np.log}
+# What a file's format says of its values, if anything.
+type Scale = Literal["", "intensity", "count", "log"]
+LOGS = {"log2": np.log2, "log10": np.log10, "ln": np.log}
 
 
 class Preparation(Settings):
@@ -41,6 +43,10 @@ class Preparation(Settings):
         default="study",
         description='dates count from: "study", each "subject"\'s first visit, or a column',
     )
+    ids_within: str | None = Field(
+        default=None,
+        description='the column within whose groups subject ids start again, or "none"',
+    )
     day_first: bool | None = Field(
         default=None, description="true if 01/02/2024 is the 1st of February"
     )
@@ -52,23 +58,47 @@ class Preparation(Settings):
 
 
 def prepare_targets(
-    targets: pd.DataFrame, settings: Preparation, notes: Notes
+    targets: pd.DataFrame, settings: Preparation, scale: Scale, notes: Notes
 ) -> tuple[pd.DataFrame, str]:
     """Take logs and drop rarely observed targets, in a new frame. Also names the log, if any."""
-    log = settings.log
-    if log == "auto" and (settings.pseudocount or _looks_raw(targets.to_numpy())):
+    log, values = settings.log, targets.to_numpy()
+    # No log reaches 100, so this tells an export that was logged, or unlogged, since it was made.
+    large = bool(scale) and np.fmax.reduce(values, axis=None) >= 100
+    if scale == "intensity" and (zeros := int((values == 0).sum())):
+        targets = targets.mask(values == 0)
+        notes.say(f"{count(zeros, 'zero')} became missing: this format has 0 for not detected.")
+    if log == "auto" and not settings.pseudocount and scale == "log" and not large:
+        log = "none"
+    elif log == "auto" and scale == "intensity" and large:
+        log = "log2"
+    elif log == "auto" and scale == "count":
+        log, settings = "log2", settings.replace(pseudocount=settings.pseudocount or 1)
+        targets = _at_equal_depth(targets, notes)
+    elif log == "auto" and (settings.pseudocount or _looks_raw(targets.to_numpy())):
         log = "log2"
         notes.warn(
             "The targets look like raw intensities, so their log2 is modelled. "
             'To model them as they are, set `log = "none"`.'
         )
-    if log in _LOGS:
+    if log in LOGS:
         targets = _logged(targets, log, settings, notes)
     elif log == "auto":
         _report_skewed(targets, notes)
     if settings.min_observed:
         targets = _often_observed(targets, settings.min_observed, notes)
-    return targets, log if log in _LOGS else ""
+    return targets, log if log in LOGS else ""
+
+
+def _at_equal_depth(counts: pd.DataFrame, notes: Notes) -> pd.DataFrame:
+    """Counts over each sample's size factor: its median ratio to the targets' geometric means."""
+    values = counts.to_numpy()
+    logs = np.log(values[:, (values > 0).all(axis=0)])
+    if logs.shape[1] < 50:
+        notes.warn("Too few targets are counted in every sample to correct for library size.")
+        return counts
+    depth = np.exp(np.median(logs - logs.mean(axis=0), axis=1))
+    notes.say(f"Counts were divided by size factors of {depth.min():.2g} to {depth.max():.2g}.")
+    return counts / depth[:, None]
 
 
 def _skewness(values: np.ndarray) -> np.ndarray:
@@ -98,11 +128,16 @@ def _looks_raw(values: np.ndarray) -> bool:
         return False
     if _skewed_by_scale(values).mean() > 0.5:
         return True
-    # No log of an intensity is in the thousands, however little each target varies.
+    # No log of an intensity is in the hundreds, however little each target varies, and a table of
+    # them spans orders of magnitude. The fewer the targets, the more it takes to be sure.
     positive = np.where(values > 0, values, np.nan)
+    low, typical, high = np.quantile(np.nanmedian(positive, axis=0), [0.1, 0.5, 0.9])
+    least = 1e4 if high < 10 * low else 100 if values.shape[1] >= 20 else 1000
+    if values.shape[1] >= 5 and typical > least:
+        return True
     skew = _skewness(positive)
     lopsided = (skew > (0 if len(skew) > 2 else 0.5)).mean() > 0.6
-    return bool(lopsided and np.nanmedian(positive) > 1e4)
+    return bool(lopsided and typical > 1e4)
 
 
 def _report_skewed(targets: pd.DataFrame, notes: Notes) -> None:
@@ -141,7 +176,7 @@ def _logged(targets: pd.DataFrame, log: str, settings: Preparation, notes: Notes
             )
     plus = f" + {settings.pseudocount:g}" if settings.pseudocount else ""
     notes.say(f"The targets are {log}(value{plus}).")
-    return pd.DataFrame(_LOGS[log](values, out=values), targets.index, targets.columns, copy=False)
+    return pd.DataFrame(LOGS[log](values, out=values), targets.index, targets.columns, copy=False)
 
 
 def _often_observed(targets: pd.DataFrame, least: float, notes: Notes) -> pd.DataFrame:

@@ -1,7 +1,6 @@
 """The half of a study that describes its samples."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import pandas as pd
@@ -23,6 +22,8 @@ class SampleSheet:
     time_unit: str = ""
     derived_from: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
+    _design: Design = field(default_factory=dict)
+
     @property
     def has_subjects(self) -> bool:
         """False if no subject column was named, so that each sample stands alone."""
@@ -33,9 +34,14 @@ class SampleSheet:
         """False if no time column was named."""
         return self.time != names.NO_TIME
 
-    @cached_property
+    @property
     def design(self) -> Design:
         """What each column of `samples` is."""
+        if list(self._design) != list(self.samples.columns):  # Users add columns in place.
+            self._design = self._described()
+        return self._design
+
+    def _described(self) -> Design:
         listed = self.covariates or {}
         warped = [name for name, table in listed.items() if table.get("kernel") == "warped"]
         events = [*self.preparation.events, *warped]

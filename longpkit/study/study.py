@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from copy import copy
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from longpkit.errors import InputError, listing, unknown
@@ -11,10 +12,12 @@ from longpkit.notes import Notes
 from longpkit.study import overview
 from longpkit.study.checks import check_study
 from longpkit.study.covariates import as_tables, check_listed
+from longpkit.study.kinds import is_discrete
 from longpkit.study.limits import check_limit, check_size
-from longpkit.study.preparation import Preparation, prepare_targets
+from longpkit.study.preparation import LOGS, Preparation, Scale, prepare_targets
 from longpkit.study.sample_sheet import SampleSheet
 from longpkit.study.tidying import names
+from longpkit.study.tidying.keys import sample_names
 from longpkit.study.tidying.layout import Layout
 from longpkit.study.tidying.matching import pair_rows
 from longpkit.study.tidying.samples import (
@@ -25,9 +28,19 @@ from longpkit.study.tidying.samples import (
     with_roles_as_columns,
     with_stand_ins,
     with_times,
+    with_true_gaps,
     with_visit_columns,
 )
-from longpkit.study.tidying.targets import finite_values, gene_names, measured_columns, unique_ids
+from longpkit.study.tidying.subjects import with_distinct_subjects
+from longpkit.study.tidying.targets import (
+    censored_cells,
+    failed_samples,
+    finite_values,
+    gene_names,
+    marks_in,
+    measured_columns,
+    unique_ids,
+)
 
 
 class Study(SampleSheet):
@@ -41,6 +54,9 @@ class Study(SampleSheet):
         targets: Floats, with the index of `samples` and a unique name for each column.
         subject, time: The names of those two columns of `samples`. Left out, they name a made-up
             column: another subject for each sample, or a time that is always 0.
+        censored: A row for each cell such as `<LOD` or `>1700`, which is missing in `targets`: its
+            `row` (a position), `target`, `side` ("below" or "above") and `limit` on the scale
+            of `targets`, or NaN.
         unit: The log that was taken of the targets, such as "log2", or "".
         design: For each column of `samples`, its kind, its levels and what a gap in it means.
         labels: The gene name of each target, or "".
@@ -62,11 +78,12 @@ class Study(SampleSheet):
         preparation: Preparation | Mapping[str, Any] | None = None,
         layout: Layout | Mapping[str, Any] | None = None,
         notes: Notes | None = None,
+        scale: Scale = "",
     ) -> None:
         notes = notes or Notes()
         self.preparation = Preparation.of(preparation)
         self.covariates = as_tables(covariates)
-        self.derived_from = {}
+        self.derived_from, self._design = {}, {}
         samples, targets = _frame(samples, "samples"), _frame(targets, "targets")
         check_size(max(len(samples), len(targets)), targets.shape[1])
         subject = self.subject = names.NO_SUBJECT if subject in (None, "") else str(subject)
@@ -90,18 +107,32 @@ class Study(SampleSheet):
         mine, theirs, labelling = pair_rows(
             samples, targets, subject, time, Layout.of(layout), notes
         )
-        self.time_unit = time_unit(samples[time].iloc[mine])
-        samples = with_times(samples.iloc[mine], subject, time, self.preparation, notes)
+        samples = _with_batches(samples.iloc[mine], targets, theirs, notes)
+        self.time_unit = time_unit(samples[time])
+        samples = with_distinct_subjects(samples, subject, time, self.preparation, notes)
+        samples = with_times(samples, subject, time, self.preparation, notes)
         usable = usable_rows(samples, subject, time, notes)
         samples = finished(samples[usable], subject, self.covariates or {})
+        samples = with_true_gaps(samples, subject, time, notes)
         check_limit("visits of one subject", samples[subject].value_counts().max())
 
         columns = measured_columns(targets, samples, labelling, [subject, time], notes)
         written = list(targets.columns[columns])
         ids = unique_ids(written, notes)
-        values = finite_values(targets, theirs[usable], columns, notes)
+        values, marks = finite_values(targets, theirs[usable], columns, notes)
+        if (failed := failed_samples(values)).any():
+            which = listing(sample_names(samples, subject, time)[failed])
+            notes.warn(f"Left out samples that are zero for every target: {which}.")
+            rows = np.flatnonzero(~failed)
+            samples, values, marks = samples.iloc[rows], values[rows], marks_in(marks, rows)
         measured = pd.DataFrame(values, samples.index, ids, copy=False)
-        self.targets, self.unit = prepare_targets(measured, self.preparation, notes)
+        self.targets, log = prepare_targets(measured, self.preparation, scale, notes)
+        self.unit = log or ("log2" if scale == "log" else "")
+        cells = censored_cells(marks, ids, notes)
+        if log:
+            limits = cells["limit"] + self.preparation.pseudocount
+            cells["limit"] = LOGS[log](limits.where(limits > 0))
+        self.censored = cells[cells["target"].isin(self.targets.columns)]
         self.labels = pd.Series(gene_names(labels, written, notes), ids)[self.targets.columns]
         # A target that also stands in the sample sheet would explain itself.
         self.samples = samples.drop(
@@ -141,6 +172,7 @@ class Study(SampleSheet):
         ids = list(dict.fromkeys(map(self._id, [wanted] if isinstance(wanted, str) else wanted)))
         study = copy(self)
         study.targets, study.labels = self.targets[ids], self.labels[ids]
+        study.censored = self.censored[self.censored["target"].isin(ids)]
         return study
 
     def with_covariates(self, frame: pd.DataFrame, derived_from: Iterable[str] = ()) -> Study:
@@ -167,7 +199,7 @@ class Study(SampleSheet):
         ids = tuple(map(self._id, sources))
         study = copy(self)
         study.samples = self.samples.assign(**dict(frame.items()))
-        vars(study).pop("design", None)
+        study._design = {}
         study.derived_from = {k: v for k, v in self.derived_from.items() if k not in frame}
         study.derived_from |= dict.fromkeys(frame.columns, ids) if ids else {}
         if self.covariates is not None:
@@ -182,6 +214,19 @@ class Study(SampleSheet):
 
     def _told(self) -> tuple[str, Notes]:
         return overview.headline(self, self.targets), Notes(self.notes, self.warnings)
+
+
+def _with_batches(
+    samples: pd.DataFrame, targets: pd.DataFrame, rows: np.ndarray, notes: Notes
+) -> pd.DataFrame:
+    """A plate or a batch that is written beside the measurements is a covariate too."""
+    headings, known = list(targets.columns), set(map(names.squeezed, samples.columns))
+    for name in names.named_like(headings[:40] + headings[-40:], names.BATCH):
+        values = targets.iloc[rows, headings.index(name)]
+        if names.squeezed(name) not in known and values.nunique() > 1 and is_discrete(values):
+            samples = samples.assign(**{name: values.to_numpy()})
+            notes.say(f"{name!r} comes from the table of targets.")
+    return samples
 
 
 def _flat(index: pd.Index, columns: pd.Index) -> pd.Index:

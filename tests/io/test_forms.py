@@ -215,7 +215,7 @@ def test_numbers_in_any_convention(cents, marks):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (csv().replace("0.1257", "<LOD"), r"'P01' has '<LOD' in data row 1"),
+        (csv().replace("0.1257", "clotted"), r"'P01' has 'clotted' in data row 1"),
         (csv().replace("Åbo", "Åbo, Finland", 1), "Line 2 .* 8 cells"),
         (csv().replace("Málaga", '"Málaga', 1), "Line 10 .* quotation"),
         (csv().replace("id,", "who,"), "no column 'id'"),

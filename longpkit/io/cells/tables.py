@@ -16,6 +16,7 @@ from longpkit.io.cells.headers import body_of, filled, find_header
 from longpkit.io.cells.text import first_bytes, read_utf8
 from longpkit.io.cells.workbooks import sheet_grid, sheet_names, unpacking_once
 from longpkit.io.sources import Source
+from longpkit.io.vendors.stacked import unstacked
 from longpkit.notes import Notes
 from longpkit.study.limits import check_limit
 from longpkit.study.tidying import names
@@ -63,8 +64,12 @@ def load_table(
     *,
     transposed: bool = False,
     most_cells: int | None = None,
+    labels: dict[str, str] | None = None,
 ) -> pd.DataFrame:
-    """A table whose headings are as in the file, repeats included. `ids` name columns of ids."""
+    """A table whose headings are as in the file, repeats included. `ids` name columns of ids.
+
+    Gene names that stand above the headings are added to `labels`.
+    """
     if first_bytes(source.file).startswith(b"PAR1"):
         return _parquet(source)
     name = str(source)
@@ -72,7 +77,10 @@ def load_table(
     if transposed:
         rows = zip_longest(*filter(filled, rows_of(grid)), fillvalue="")
         grid = grid_of(list(map(list, rows)), name)
-    header, first = find_header(grid, name, source.header, ids, notes)
+    if stacked := unstacked(grid, {} if labels is None else labels, notes):
+        grid, header, first = stacked
+    else:
+        header, first = find_header(grid, name, source.header, ids, notes)
     grid = body_of(grid, first, header, name, notes)
     if not len(grid):
         raise InputError(f"{name} has a header but no rows. Check that it is the right file.")
@@ -82,7 +90,7 @@ def load_table(
         notes.say(f"{name} has decimal commas.")
     frame = _frame(grid, list(map(names.tidy, header)), ids, mark, bool(source.decimal))
     frame.attrs["decimal"] = mark
-    del grid, top
+    del grid, top, stacked
     pa.default_memory_pool().release_unused()
     return frame
 

@@ -25,7 +25,7 @@ def open_array(path: Path) -> Any:
         return anndata.read_h5ad(path)
     except ImportError:
         raise InputError(f"{path.name} needs the anndata package: pip install anndata") from None
-    except (OSError, ValueError, KeyError, TypeError) as error:
+    except Exception as error:  # HDF5 and its readers raise errors of many kinds.
         raise InputError(f"{path.name} cannot be read ({error}). Save it again.") from None
 
 
@@ -56,6 +56,7 @@ def _labels(about: pd.DataFrame) -> list[str] | None:
 def from_anndata(data: Any, layer: str | None) -> tuple[pd.DataFrame, Matrix]:
     """`obs` is the sample sheet, and `X` or a layer the matrix."""
     check_size(*data.shape)
+    data = data.to_memory() if data.isbacked else data
     if not layer and data.X is None:
         raise InputError(f"The AnnData has no X. Set `value` to one of {listing(data.layers)}.")
     values = data.to_df(names.find(layer, data.layers, "layer") if layer else None)

@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from longpkit.errors import InputError, listing
 from longpkit.io.cells.headers import is_value
-from longpkit.io.vendors.engines import ANNOTATION, quantities
+from longpkit.io.vendors.exports import quantity_columns
+from longpkit.io.vendors.formats import ANNOTATION, Format
 from longpkit.notes import Notes, count
 from longpkit.study.limits import check_size
 from longpkit.study.tidying import names
@@ -15,7 +15,7 @@ from longpkit.study.tidying.columns import is_text, typed_column
 from longpkit.study.tidying.keys import Keys, Match, best_match, is_counter, sample_keys, sheet_keys
 from longpkit.study.tidying.layout import Layout
 from longpkit.study.tidying.numbers import as_words
-from longpkit.study.tidying.targets import float_block, value_columns
+from longpkit.study.tidying.targets import float_block, marked_frame, value_columns
 
 
 class Matrix(NamedTuple):
@@ -33,14 +33,13 @@ def orient(
     layout: Layout,
     notes: Notes,
     header: bool | None,
+    form: Format | None,
 ) -> Matrix:
     """Find out from labels, or else from sizes, whether targets are in rows or in columns."""
     keys = sheet_keys(samples, subject, time, layout)
-    if layout.targets_in != "columns" and (found := quantities(frame, keys, layout.value, notes)):
-        matrix = _from_rows(*found, layout, notes)
-        matrix = matrix._replace(values=matrix.values.copy())
-        _zeros_to_missing(matrix, notes)
-        return matrix
+    if form and form.quantities and layout.targets_in != "columns":
+        headings = quantity_columns(frame, form, keys, layout.value, notes)
+        return _from_rows(frame, headings, layout, notes)
     headless = header is False
     down = best_match(keys, sample_keys(frame, subject, time, layout.sample))
     settled = down and len(down.shared) == len(samples) and layout.targets_in != "rows"
@@ -105,7 +104,7 @@ def _header_is_data(frame: pd.DataFrame, samples: int) -> bool:
     if not all(cell.isdigit() for cell in cells[1:] or cells) or len(set(cells)) < len(cells):
         return True
     # Distinct whole numbers are labels, unless the values are counts and they look like one more.
-    counts = (float_block(frame.head(20), positions[:200]) % 1 > 0).sum() == 0
+    counts = (float_block(frame.head(20), positions[:200])[0] % 1 > 0).sum() == 0
     named = names.named_like(frame.columns[:1], names.IDENTIFIER)
     return bool(counts and not named and not is_counter(cells))
 
@@ -181,14 +180,8 @@ def _from_rows(
     headings = list(columns.values())
     index = pd.Index(headings) if any(headings) else pd.RangeIndex(len(headings))
     target_ids = [names.tidy(x) or f"target_{i}" for i, x in enumerate(ids.tolist(), 1)]
-    values = pd.DataFrame(float_block(frame, list(columns)).T, index, target_ids, copy=False)
+    block, marks = float_block(frame, list(columns))
+    values = marked_frame(
+        block.T, {(j, i): word for (i, j), word in marks.items()}, index, target_ids
+    )
     return Matrix(values, list(map(names.tidy, rest[label].tolist())) if label else None)
-
-
-def _zeros_to_missing(matrix: Matrix, notes: Notes) -> None:
-    zeros = matrix.values == 0
-    if number := int(zeros.to_numpy().sum()):
-        matrix.values[zeros] = np.nan
-        notes.say(
-            f"{count(number, 'zero')} became missing: search engines write 0 for not detected."
-        )

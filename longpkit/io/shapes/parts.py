@@ -8,10 +8,10 @@ from longpkit.errors import InputError, listing
 from longpkit.io.cells.tables import load_table
 from longpkit.io.cells.workbooks import sheet_names
 from longpkit.io.roles import guess_roles
-from longpkit.io.shapes.matrices import value_columns
 from longpkit.io.sources import Source
 from longpkit.notes import Notes
 from longpkit.study.tidying import names
+from longpkit.study.tidying.targets import value_columns
 
 
 def first_rows(source: Source) -> pd.DataFrame:
@@ -75,4 +75,4 @@ def _has_roles(table: pd.DataFrame, subject: str | None, time: str | None) -> in
 
 def _holds_measurements(table: pd.DataFrame) -> bool:
     numbers = table.iloc[:, value_columns(table)]
-    return len(table) > 1 and numbers.notna().to_numpy().sum() > len(table) / 2
+    return numbers.notna().to_numpy().sum() > max(1, len(table) / 2)

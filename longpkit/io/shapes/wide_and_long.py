@@ -6,16 +6,17 @@ import numpy as np
 import pandas as pd
 
 from longpkit.errors import InputError, listing
-from longpkit.io.shapes.matrices import Matrix, float_block, value_columns
-from longpkit.io.vendors.engines import plain_olink
+from longpkit.io.shapes.matrices import Matrix
 from longpkit.notes import Notes, count
-from longpkit.study.kinds import looks_like_covariate
+from longpkit.study.kinds import is_discrete, looks_like_covariate, repeats_design
 from longpkit.study.limits import check_size
 from longpkit.study.tidying import names
 from longpkit.study.tidying.columns import is_text, merge_spellings
 from longpkit.study.tidying.dates import holds_dates
+from longpkit.study.tidying.keys import Keys, bare
 from longpkit.study.tidying.layout import Layout
-from longpkit.study.tidying.numbers import require_numbers
+from longpkit.study.tidying.subjects import GROUPS
+from longpkit.study.tidying.targets import float_block, marked_frame, value_columns
 
 
 def split_wide(
@@ -29,18 +30,22 @@ def split_wide(
         for at in value_columns(frame)
         if headings[at] not in ids and not names.is_unnamed(headings[at])
     ]
-    if guess:
-        who, when = (frame.iloc[:, headings.index(name)] for name in (subject, time))
-        # Covariates stand before or after the measurements, not among thousands of them.
-        ends = numeric[:40] + numeric[40:][-40:]
-        ends = [at for at in ends if not is_text(frame.iloc[:, at])]
-        guessed = {at for at in ends if looks_like_covariate(frame.iloc[:, at], who, when)}
+    who, when = (frame.iloc[:, headings.index(name)] for name in (subject, time))
+    # Covariates stand before or after the measurements, not among thousands of them.
+    ends = {at: frame.iloc[:, at] for at in numeric[:40] + numeric[40:][-40:]}
+    ends = {at: values for at, values in ends.items() if not is_text(values)}
+    guessed = {at for at in ends if guess and looks_like_covariate(ends[at], who, when)}
+    others = sorted({*range(len(headings))} - {*numeric} | guessed)[:200]
+    design = [frame.iloc[:, at] for at in others]
+    copies = {at for at in ends.keys() - guessed if repeats_design(ends[at], who, when, design)}
+    guessed |= copies if len(guessed | copies) < len(numeric) else set()
+    if guessed:
         numeric = [at for at in numeric if at not in guessed]
-        if guessed:
-            notes.say(
-                f"Took {listing(headings[at] for at in sorted(guessed))} as covariates and the "
-                "other numeric columns as targets. Listing `covariates` decides this."
-            )
+        notes.say(
+            f"Took {listing(headings[at] for at in sorted(guessed))} as "
+            f"{'covariates' if guess else 'a part of the design'} and the other numeric columns "
+            f"as targets.{' Listing `covariates` decides this.' * guess}"
+        )
     if not numeric:
         raise InputError(
             f"The table has no column of measurements beside {listing(headings)}. "
@@ -48,9 +53,7 @@ def split_wide(
         )
     check_size(len(frame), len(numeric))
     notes.say("One wide table: each row is a sample.")
-    targets = pd.DataFrame(
-        float_block(frame, numeric), frame.index, frame.columns[numeric], copy=False
-    )
+    targets = marked_frame(*float_block(frame, numeric), frame.index, frame.columns[numeric])
     return frame.iloc[:, sorted(set(range(len(headings))) - set(numeric))], Matrix(targets)
 
 
@@ -85,10 +88,40 @@ def long_target(frame: pd.DataFrame, keys: list[str], layout: Layout) -> str | N
     numbers = [name for name in varying if name not in texts and not names.is_unnamed(name)]
     fitting = [name for name in texts if not frame.duplicated([*keys, name]).any()]
     fitting = [name for name in fitting if frame[name].nunique() <= len(frame) / 2]
-    replicates = names.named_like(fitting, (r"(.* )?rep(licate)?s?( .*)?",))
-    if fitting and not replicates and (len(numbers) == 1 or layout.value):
+    of_samples = names.named_like(fitting, (r"(.* )?(rep(licate)?s?|tissue)( .*)?", *GROUPS))
+    if fitting and not of_samples and (len(numbers) == 1 or layout.value):
         return fitting[0]
     return None
+
+
+def without_strangers(
+    frame: pd.DataFrame,
+    keys: list[str],
+    target: str,
+    subject: str,
+    known: Keys | None,
+    notes: Notes,
+) -> pd.DataFrame:
+    """Without samples that repeat and belong to nobody, as a control on every plate does."""
+    label = frame[keys[-1]]
+    if subject in frame:
+        stranger = frame[subject].isna() & (frame[subject].isna().mean() <= 0.4)
+    else:
+        listed = {bare(x) for labels in (known or {}).values() for x in labels}
+        stranger = label.isin([x for x in label.unique() if bare(names.tidy(x)) not in listed])
+    if stranger.all() or not frame[stranger].duplicated([*keys, target]).any():
+        return frame
+    notes.warn(f"Left out samples that belong to no subject: {listing(label[stranger].unique())}.")
+    return frame[~stranger]
+
+
+def _telling_apart(frame: pd.DataFrame, keys: list[str], target: str) -> list[str]:
+    """Without sample labels, a column such as the arm may be all that tells two samples apart."""
+    if names.named_like(keys, names.SAMPLE) or not frame.duplicated([*keys, target]).any():
+        return []
+    few = [n for n in frame if n not in (*keys, target) and 1 < frame[n].nunique() <= 20]
+    few = [name for name in few if is_discrete(frame[name])]
+    return [name for name in few if not frame.duplicated([*keys, target, name]).any()][:1]
 
 
 def pivot_long(
@@ -100,8 +133,6 @@ def pivot_long(
     notes: Notes,
 ) -> tuple[pd.DataFrame, Matrix]:
     """A long table's samples and its matrix, both in the order of first appearance."""
-    if "npx" in map(names.plain, frame.columns):
-        frame = plain_olink(frame, {*keys, *keep, target, layout.value or ""}, notes)
     if unnamed := int(frame[target].isna().sum()):
         notes.warn(f"Left out {count(unnamed, 'row')} with nothing under {target!r}.")
         frame = frame[frame[target].notna()]
@@ -112,7 +143,13 @@ def pivot_long(
         if said.all and not merged.duplicated([*keys, target]).any():
             frame = merged
             notes.warn(said.all[0])
+    keys = [*keys, *_telling_apart(frame, keys, target)]
     rows, columns = _codes(frame, keys), _codes(frame, [target])
+    for name in names.named_like([name for name in frame if name not in keys], names.BATCH):
+        if not _is_constant_within(frame[name], rows):  # Each panel has plates of its own.
+            pairs = pd.DataFrame({"row": rows, "plate": frame[name].to_numpy()}).drop_duplicates()
+            plates = pairs.groupby("row")["plate"].agg(lambda x: " + ".join(sorted(map(str, x))))
+            frame = frame.assign(**{name: plates.to_numpy()[rows]})
     check_size(rows.max() + 1, columns.max() + 1)
     others = [name for name in frame.columns if name not in (*keys, target)]
     of_sample = [name for name in others if _is_constant_within(frame[name], rows)]
@@ -120,7 +157,9 @@ def pivot_long(
     value = _value_column(frame, [n for n in others if n not in of_sample + of_target], layout)
     for name in set(others) - {value, *of_sample, *of_target}:
         _refuse_inconsistent(frame, name, keys, rows, name in keep)
-    values = require_numbers(frame[value], f"The column {value!r}")
+    block, marks = float_block(frame[[value]], [0])
+    values = block[:, 0]
+    marks = {(rows[at], columns[at]): word for (at, _), word in marks.items()}
     matrix = np.full((rows.max() + 1, columns.max() + 1), np.nan)
     seen = ~np.isnan(values)
     matrix[rows[seen], columns[seen]] = values[seen]
@@ -140,7 +179,7 @@ def pivot_long(
     labels = list(map(names.tidy, described[label[0]].tolist())) if label else None
     kept = [name for name in frame.columns if name in (*keys, *of_sample) and name != value]
     samples = frame[kept].groupby(rows).first().reset_index(drop=True)
-    return samples, Matrix(pd.DataFrame(matrix, columns=ids, copy=False), labels)
+    return samples, Matrix(marked_frame(matrix, marks, samples.index, ids), labels)
 
 
 def _sample_name(row: pd.Series, keys: list[str]) -> str:

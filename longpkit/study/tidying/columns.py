@@ -15,6 +15,10 @@ from longpkit.study.tidying import names
 from longpkit.study.tidying.dates import holds_dates, parse_dates
 from longpkit.study.tidying.numbers import MISSING, parse_numbers, refuse_doubtful
 
+_PLACES = (
+    r"(.* )?(region|continent|country|nation\w*|location|site|area|geo\w*|origin|territory)( .*)?",
+)
+
 
 def typed_column(
     words: pa.Array,
@@ -34,7 +38,7 @@ def typed_column(
         return pd.Series(whole_if_possible(numbers[codes]))
     if not identifies:
         refuse_doubtful(distinct.filter(bad), f"The column {name!r}")
-    labels = pd.Series(_labels(distinct.to_pylist()), dtype=object)
+    labels = pd.Series(_labels(distinct.to_pylist(), str(name)), dtype=object)
     spelled = labels.dropna().str.casefold()
     if len(spelled) and spelled.isin(["true", "false"]).all():
         truth = (spelled == "true").reindex(labels.index)
@@ -65,10 +69,17 @@ def _are_codes(words: pa.Array, numbers: np.ndarray, identifies: bool) -> bool:
     return bool(padded and pc.all(pc.utf8_is_digit(kept)).as_py())
 
 
-def _labels(words: list[str]) -> list[object]:
+def _labels(words: list[str], name: str) -> list[object]:
     words = [names.tidy(word) for word in words]
     missing = MISSING if "+" in words else MISSING | {"-", "--", "–", "—"}
-    return [np.nan if word.casefold() in missing else word for word in words]
+    real = {"Na"}  # Sodium.
+    others = [word for word in words if word.casefold() not in missing]
+    # Among the codes of places, or among initials, NA is one more.
+    code = "[A-Z]{2,5}" if names.named_like([name], _PLACES) else "[A-Z]{2}"
+    coded = others and all(re.fullmatch(code, word) for word in others)
+    if coded and names.named_like([name], _PLACES + names.SUBJECT):
+        real.add("NA")
+    return [np.nan if word.casefold() in missing and word not in real else word for word in words]
 
 
 def is_text(values: pd.Series) -> bool:

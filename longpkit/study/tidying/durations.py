@@ -45,6 +45,8 @@ def read_durations(values: pd.Series) -> tuple[pd.Series, str] | None:
         labels = {x: label.replace("-", " ") for x, label in labels.items()}
     if not (found := _with_units(labels) or _numbered(labels)):
         return None
+    if len(starts) and 0 in found[0].values():  # Baseline beside Day 0 is some time before it.
+        return None
     return written.map(found[0] | starts).astype(float), found[1]
 
 

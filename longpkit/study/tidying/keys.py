@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import PureWindowsPath
 
+import numpy as np
 import pandas as pd
 from pandas.api.types import is_integer_dtype
 
@@ -18,13 +19,19 @@ Keys = dict[str, list[str]]  # Ways to label the samples: a description, and a l
 INDEX, VISIT = "the index", "subject and time"
 
 
+_ENDINGS = (
+    r"(\.(raw|d|mzml|mzxml|wiff2?|dia|htrms))+$"
+    r"|([._-]?(aligned|sorted(bycoord)?|sort|out|dedup|markdups?|trimmed))*\.(bam|sam|cram)$"
+)
+
+
 class Possible(str):
     """A key of whole numbers that may be anything. It counts only if nearly all of it matches."""
 
 
 def _run_name(label: str) -> str:
     name = PureWindowsPath(label).name if re.search(r"[\\/].*\.\w+$", label) else label
-    return re.sub(r"(\.(raw|d|mzml|mzxml|wiff2?|dia|htrms))+$", "", name.casefold())
+    return re.sub(_ENDINGS, "", name.casefold())
 
 
 def bare(label: str) -> str:
@@ -106,6 +113,12 @@ def sample_keys(frame: pd.DataFrame, subject: str, time: str, sample: str | None
             f"{names.tidy(a)} at {names.tidy(b)}" for a, b in zip(who, when, strict=True)
         ]
     return keys
+
+
+def sample_names(samples: pd.DataFrame, subject: str, time: str) -> np.ndarray:
+    """What to call each sample in a message."""
+    numbers = [f"row {at + 1}" for at in range(len(samples))]
+    return np.array(next(iter(sample_keys(samples, subject, time).values()), numbers), object)
 
 
 def whole_numbers(candidates: dict[str, pd.Series | pd.Index], known: Keys) -> Keys:

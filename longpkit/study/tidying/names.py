@@ -26,7 +26,8 @@ TIME = (
     r"(characteristics|factor value) (time|age|sampling time|time ?point)",
     r"time ?point|(visit|wave)( (no|nr|number))?|vis ?code2?|redcap event name",
 )
-SAMPLE = (rf"(sample|specimen|run|aliquot|barcode|(raw )?file){_ID}",)
+SAMPLE = (rf"(sample|specimen|run|aliquot|barcode|(raw |r )?file){_ID}",)
+BATCH = (rf"(plate|batch){_ID}",)
 TARGET = (
     r"olink ?id",
     r"(pg )?protein ?(groups?|ids?|accessions?)?",

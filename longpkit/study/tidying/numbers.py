@@ -14,13 +14,23 @@ from longpkit.study.tidying import names
 MISSING = frozenset(
     {"", "na", "n/a", "n.a.", "n.a", "nan", "<na>", "#n/a", "#na", "null", "nat", "missing", "."}
     | {"?", "\\n", "#value!", "#div/0!", "#num!", "#ref!", "#name?", "#null!", "#nv"}
+    | {"not available", "not collected", "not provided"}
 )
 NOT_A_NUMBER = MISSING | {
     *("-", "--", "---", "–", "—", "..", "none", "nil", "-nan", "nd", "n.d.", "n.d", "n/d"),
-    *("filtered", "unknown", "not detected", "not available", "not measured", "no data"),
+    *("filtered", "unknown", "not detected", "not measured", "no data"),
 }
 _GAPS = pa.array(sorted(NOT_A_NUMBER))
 _USUAL_GAPS = pa.array(["", "NA", "NaN", "nan", "N/A", "#N/A", "NULL", "Filtered"])
+
+# A value beyond what the assay can measure, in words or with its limit.
+BEYOND = re.compile(
+    r"(?P<below>(<|≤|below|under) ?=? ?(the )?(l?lo[dq]|m?dl|limit.*|detection.*|range|min)"
+    r"|bdl|bql|blo?[dq]|l?lo[dq]|oor ?<)"
+    r"|(>|≥|above|over) ?=? ?(the )?(u?lo[dq]|limit.*|range|max)|alo?q|aql|uloq|oor ?>"
+    r"|(?P<sign>[<≤>≥]) ?=? ?(?P<limit>-?[\d.,]*\d(e[-+]?\d+)?)",
+    re.IGNORECASE,
+)
 
 _EXPONENT = r"([eE][+-]?\d+)?"
 _GROUPED = r"[1-9]\d{0,2}(G\d\d)*(G\d{3})+"
@@ -56,12 +66,16 @@ def decimal_mark(words: pa.Array, commas_likely: bool = False) -> str | None:
 
 def plain_numbers(words: pa.Array, mark: str | None) -> tuple[np.ndarray, np.ndarray | None]:
     """The fast way: the values, and which words (None if none) need `parse_numbers`."""
-    if mark == ",":
-        words = pc.replace_substring(pc.replace_substring(words, ".", "!"), ",", ".")
+
+    def pointed(words: pa.Array) -> pa.Array:
+        if mark != ",":
+            return words
+        return pc.replace_substring(pc.replace_substring(words, ".", "!"), ",", ".")
+
     try:
-        return _floats(pc.if_else(pc.is_in(words, _USUAL_GAPS), None, words)), None
+        return _floats(pointed(pc.if_else(pc.is_in(words, _USUAL_GAPS), None, words))), None
     except pa.ArrowInvalid:
-        words = _without_gaps(words)
+        words = pointed(_without_gaps(words))
     fine = _matches(words, rf"^-?\d+(\.\d+)?{_EXPONENT}$|^-?(?i:inf)$")
     odd = ~fine & words.is_valid().to_numpy(zero_copy_only=False)
     return _floats(pc.if_else(fine, words, None)), odd
@@ -146,12 +160,12 @@ def refuse_doubtful(unread: pa.Array, what: str) -> None:
         )
 
 
-def require_numbers(values: pd.Series, what: str) -> np.ndarray:
+def require_numbers(values: pd.Series, what: str, mark: str | None = None) -> np.ndarray:
     """A column as floats, or an error that names the first entry in the way."""
     if pd.api.types.is_numeric_dtype(values) and not pd.api.types.is_complex_dtype(values):
         return values.to_numpy(float, na_value=np.nan)
     words = as_words(values)
-    numbers, bad = parse_numbers(words)
+    numbers, bad = parse_numbers(words, mark)
     if not bad.any():
         return numbers
     at = int(bad.argmax())

@@ -7,6 +7,8 @@ import pandas as pd
 
 from longpkit.errors import InputError, listing
 from longpkit.notes import Notes, count
+from longpkit.study.kinds import without_false_zeros
+from longpkit.study.levels import meanings
 from longpkit.study.preparation import Preparation
 from longpkit.study.tidying import names
 from longpkit.study.tidying.columns import is_text, merge_spellings, typed_column, whole_if_possible
@@ -15,6 +17,7 @@ from longpkit.study.tidying.durations import read_durations
 from longpkit.study.tidying.numbers import MISSING, as_words, require_numbers
 
 _TYPED = ("true", "false", "inf")
+_SPANS = (r"(?!.*(group|class|categ|range))(.* )?(age|duration)( .*)?",)
 _DAY = pd.Timedelta(days=1)
 
 
@@ -55,6 +58,10 @@ def tidy_columns(samples: pd.DataFrame, subject: str, time: str, notes: Notes) -
     unique = names.unique_names(samples.columns)
     for name, (written, values) in zip(unique, samples.reset_index(drop=True).items(), strict=True):
         values = _tidy(values, written == subject, notes).rename(name)
+        spans = name != time and is_text(values) and names.named_like([name], _SPANS)
+        if spans and (found := read_durations(values)) and found[1]:
+            values = found[0]
+            notes.say(f"{name!r} is in {found[1]}.")
         if name != written:
             if values.equals(columns[written]):
                 continue
@@ -140,7 +147,12 @@ def with_times(
                 "as ages in the same unit."
             )
         moments = parse_dates(moments, settings.day_first) if dated else _times(moments, notes)
-        elapsed = when - _per_subject(moments, samples[subject])
+        moments = _per_subject(moments, samples[subject])
+        if dated:
+            moments = _in_their_century(moments, when, notes)
+        elif column in settings.events.values():
+            moments = _without_placeholder(moments, when, samples.drop(columns=subject), notes)
+        elapsed = when - moments
         return elapsed / _DAY if dated else elapsed
 
     added = {}
@@ -206,6 +218,42 @@ def _per_subject(moments: pd.Series, subject: pd.Series) -> pd.Series:
     return grouped.transform("first")
 
 
+def _in_their_century(moments: pd.Series, when: pd.Series, notes: Notes) -> pd.Series:
+    """A year of two digits, such as a birth in '30, can land a century after the visits."""
+    born = names.named_like([str(moments.name)], [r".*(birth|born|geburt).*|dob|bday"])
+    late = moments > (when + 366 * _DAY if born else when.max() + 3660 * _DAY)
+    if late.any():
+        notes.warn(
+            f"{moments.name!r} has dates long after the visits, such as "
+            f"{str(moments[late].iloc[0])[:10]}. They were taken to be a century earlier."
+        )
+    return moments.mask(late, moments - pd.DateOffset(years=100))
+
+
+def _without_placeholder(
+    moments: pd.Series, when: pd.Series, samples: pd.DataFrame, notes: Notes
+) -> pd.Series:
+    """An onset such as 0 that all controls have, or that no visit is near, stands for none."""
+    for code in (0, -1, -9, -99, -999, 99, 999, 9999):
+        if not (coded := (moments == code).to_numpy()).any() or coded.all():
+            continue
+        others = (values for name, values in samples.items() if name != moments.name)
+        controls = any(_marks_controls(coded, values) for values in others)
+        seen = pd.concat([when, moments[~coded]])
+        if controls or max(seen.min() - code, code - seen.max()) > (seen.max() - seen.min()) / 2:
+            notes.warn(f"In {moments.name!r}, {code} was taken to mean that there was no event.")
+            moments = moments.mask(coded)
+        elif code == 0 and coded.mean() > 0.25 and not moments.hasnans:
+            notes.warn(f"{moments.name!r} is often 0. If that means no event, erase it.")
+    return moments
+
+
+def _marks_controls(rows: np.ndarray, values: pd.Series) -> bool:
+    inside, outside = values[rows].dropna().unique(), values[~rows].dropna().unique()
+    apart = len(inside) == 1 and 0 < len(outside) < 6 and inside[0] not in list(outside)
+    return apart and meanings([*inside, *outside])[0] < -1
+
+
 def _check_shared_calendar(days: pd.Series, subject: pd.Series, notes: Notes) -> None:
     visits = days.groupby(subject.to_numpy())
     if visits.min().max() > (visits.max() - visits.min()).median() / 2:
@@ -214,6 +262,16 @@ def _check_shared_calendar(days: pd.Series, subject: pd.Series, notes: Notes) ->
             'set the preparation\'s `time_origin` to "subject"; for age, to the column of birth '
             "dates."
         )
+
+
+def with_true_gaps(samples: pd.DataFrame, subject: str, time: str, notes: Notes) -> pd.DataFrame:
+    """Times since an event that are missing, not 0, for the subjects without the event."""
+    changes = {}
+    for name, values in samples.drop(columns=[subject, time]).items():
+        if (kept := without_false_zeros(values, samples[subject], samples[time])) is not values:
+            changes[name] = kept
+            notes.warn(f"In {name!r}, 0 at every visit was taken to mean that there was no event.")
+    return samples.assign(**changes)
 
 
 def usable_rows(samples: pd.DataFrame, subject: str, time: str, notes: Notes) -> np.ndarray:

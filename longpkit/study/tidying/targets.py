@@ -1,5 +1,6 @@
 """The matrix of targets, tidied: unique names, finite floats and gene names."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,7 +13,15 @@ from longpkit.study.kinds import looks_like_covariate
 from longpkit.study.tidying import names
 from longpkit.study.tidying.columns import is_text, typed_column
 from longpkit.study.tidying.dates import is_date
-from longpkit.study.tidying.numbers import as_words, has_numbers, is_mostly_numbers, require_numbers
+from longpkit.study.tidying.numbers import (
+    BEYOND,
+    as_words,
+    has_numbers,
+    is_mostly_numbers,
+    require_numbers,
+)
+
+type Marks = dict[tuple[int, int], str]  # Words such as <LOD, by row and column.
 
 
 def measured_columns(
@@ -44,9 +53,9 @@ def measured_columns(
 
 def finite_values(
     targets: pd.DataFrame, rows: np.ndarray, columns: list[int], notes: Notes
-) -> np.ndarray:
-    """These rows and columns as floats, with infinite values missing."""
-    values = float_block(targets, columns)
+) -> tuple[np.ndarray, Marks]:
+    """These rows and columns as floats, with infinite and marked values missing."""
+    values, marks = float_block(targets, columns)
     # Changes to a small frame must not reach the study; a large one is not worth a second copy.
     if values.size < 5_000_000 or not np.array_equal(rows, np.arange(len(values))):
         values = values[rows]
@@ -56,7 +65,39 @@ def finite_values(
             f"{count(int(infinite.sum()), 'infinite value')} became missing, in {listing(where)}."
         )
         values = np.where(infinite, np.nan, values)
-    return values
+    return values, marks_in(marks, rows)
+
+
+def marks_in(marks: Marks, rows: np.ndarray) -> Marks:
+    """The marks of these rows, numbered anew."""
+    place = {row: at for at, row in enumerate(rows.tolist())}
+    return {(place[row], at): word for (row, at), word in marks.items() if row in place}
+
+
+def censored_cells(marks: Marks, ids: list[str], notes: Notes) -> pd.DataFrame:
+    """A row for each marked cell: its `row` and `target`, its `side`, and its `limit` or NaN."""
+    meanings = {}
+    for word in dict.fromkeys(marks.values()):
+        parts = match.groupdict() if (match := BEYOND.fullmatch(word)) else {}
+        below = parts["below"] or parts["sign"] in ("<", "≤")
+        meanings[word] = "below" if below else "above", float(parts["limit"] or "nan")
+    cells = [(row, ids[at], *meanings[word]) for (row, at), word in sorted(marks.items())]
+    table = pd.DataFrame(cells, columns=["row", "target", "side", "limit"])
+    if cells:
+        notes.warn(
+            f"{count(len(cells), 'value')} beyond the assay's range ({listing(meanings, 4)}) count "
+            f"as missing, in {listing(table['target'].unique())}. That understates effects where "
+            "they are many. `study.censored` lists them."
+        )
+    return table.astype({"row": int, "limit": float})
+
+
+def failed_samples(values: np.ndarray) -> np.ndarray:
+    """Which samples have only zeros, among amounts that are too seldom zero for that to happen."""
+    failed = (np.fmax.reduce(values, axis=1) == 0) & (values.shape[1] >= 5)
+    if not failed.any() or failed.mean() > 0.5 or (values < 0).any():
+        return np.zeros(len(values), dtype=bool)
+    return failed & ((~(values[~failed] > 0)).mean(axis=0).prod() * len(values) < 0.05)
 
 
 def unique_ids(ids: list[str], notes: Notes) -> list[str]:
@@ -116,20 +157,56 @@ def _label_column(table: pd.DataFrame, ids: list[str]) -> pd.Series:
     return pd.concat([pd.Series({key: column}), labels]) if key in known else labels
 
 
-def float_block(frame: pd.DataFrame, positions: list[int]) -> np.ndarray:
-    """Some columns as one array of floats, without a second copy on the way."""
+def float_block(frame: pd.DataFrame, positions: list[int]) -> tuple[np.ndarray, Marks]:
+    """Some columns as one array of floats, without a second copy, and the cells that are marked."""
     span = frame.iloc[:, positions[0] : positions[-1] + 1] if positions else frame
     if span.shape[1] == len(positions) and set(span.dtypes) == {np.dtype(float)}:
-        return span.to_numpy()
-    block = np.empty((len(positions), len(frame))).T
+        return span.to_numpy(), {}
+    block, marks = np.empty((len(positions), len(frame))).T, {}
     for first in range(0, len(positions), step := max(1, 1_000_000 // max(1, len(frame)))):
         part = frame.iloc[:, positions[first : first + step]]
         if all(isinstance(kind, np.dtype) and kind.kind in "fiub" for kind in set(part.dtypes)):
             block[:, first : first + step] = part.to_numpy(float)
             continue
         for at, (name, values) in enumerate(part.items(), first):
-            block[:, at] = require_numbers(values, f"The column {name!r}")
-    return block
+            block[:, at], words = _unmarked(values, frame.attrs.get("decimal"), name)
+            marks |= {(row, at): word for row, word in words.items()}
+    return block, marks
+
+
+def _unmarked(values: pd.Series, mark: str | None, name: Any) -> tuple[np.ndarray, dict[int, str]]:
+    what, found = f"The column {name!r}", _beyond(values)
+    if not found:
+        return require_numbers(values, what, mark), {}
+    # A limit is read with its column, which shows the decimal mark.
+    cells = values.to_numpy(object, copy=True)
+    rows = np.flatnonzero(values.isin(list(found))).tolist()
+    matches = [found[cell] for cell in cells[rows]]
+    cells[rows] = [match["limit"] for match in matches]
+    numbers = require_numbers(pd.Series(cells), what, mark).copy()
+    words = {
+        row: match["sign"] + names.tidy(float(numbers[row])) if match["limit"] else match[0]
+        for row, match in zip(rows, matches, strict=True)
+    }
+    numbers[rows] = np.nan
+    return numbers, words
+
+
+def _beyond(values: pd.Series) -> dict[str, re.Match[str]]:
+    words = [x for x in values.unique().tolist() if isinstance(x, str)] if is_text(values) else []
+    return {word: match for word in words if (match := BEYOND.fullmatch(word.strip()))}
+
+
+def marked_frame(block: np.ndarray, marks: Marks, index: Any, columns: Any) -> pd.DataFrame:
+    """The block as a frame, with the marks back in their cells."""
+    if not marks:
+        return pd.DataFrame(block, index, columns, copy=False)
+    cells = list(block.T)
+    for at in {at for _, at in marks}:
+        cells[at] = cells[at].astype(object)
+    for (row, at), word in marks.items():
+        cells[at][row] = word
+    return pd.DataFrame(dict(enumerate(cells)), index).set_axis(columns, axis=1)
 
 
 def value_columns(frame: pd.DataFrame) -> list[int]:
@@ -143,10 +220,12 @@ def value_columns(frame: pd.DataFrame) -> list[int]:
 
 
 def _spoiled_numbers(values: pd.Series, at: int) -> bool:
-    if not has_numbers(values) or (
-        at < 16 and names.named_like([str(values.name)], names.IDENTIFIER)
-    ):
+    if at < 16 and names.named_like([str(values.name)], names.IDENTIFIER):
         return False
+    marks = _beyond(values := values.head(2000))
+    values = values[~values.isin(list(marks))]
+    if not has_numbers(values):  # <40 and >40 alone are the labels of groups.
+        return values.isna().all() and any(not match["limit"] for match in marks.values())
     return is_mostly_numbers(values) or not is_text(
         typed_column(as_words(values.head(200)), name=values.name)
     )
