@@ -129,7 +129,8 @@ def _rises(values: pd.Series, who: pd.Series) -> bool:
     steps = values.astype(float).groupby(who.to_numpy()).diff()
     # A row number rises too, and so does a measurement over a few rows.
     counts_rows = (np.diff(values.to_numpy(float)) == 1).all()
-    return not (steps < 0).any() and steps.count() >= 6 and not counts_rows
+    long_enough = steps.count() >= 6 and values.nunique() > 2  # Two values are a dummy variable.
+    return not (steps < 0).any() and long_enough and not counts_rows
 
 
 def _rank(clock: pd.Series, who: pd.Series) -> tuple[int, bool, bool, int]:

@@ -86,7 +86,7 @@ def test_every_model_setting_is_honoured(project):
     flags = {"interact": True, "force": False}
     assert options.pop("covariates") == {
         "age": {"kernel": "se", "interact": True, "force": True},
-        "onset": {"kernel": "warped", "steepness": 0.25, "center": -2, "by_subject": True, **flags},
+        "onset": {"kernel": "warped", "steepness": 0.25, "center": -2, **flags},
         "group": {"kernel": "binary", **flags},
         "id": {"kernel": "categorical", "interact": True, "force": True},
     }
@@ -97,7 +97,6 @@ def test_every_model_setting_is_honoured(project):
         "noise_variance": {"family": "scaled_inv_chi2", "df": 2, "scale": 0.04},
         "onset_lengthscale": {"family": "fixed", "value": 0.7},
         "onset*group_lengthscale": {"family": "fixed", "value": 0.7},
-        "onset*id_lengthscale": {"family": "fixed", "value": 0.7},
     }
     assert options == {
         "loo_threshold": 0.7,
@@ -111,8 +110,7 @@ def test_every_model_setting_is_honoured(project):
         analysis.read_study(), analysis.covariates, priors=analysis.priors, barred=options["barred"]
     )
     assert (
-        offer.model(analysis.covariates).name
-        == "age + onset + group + id + age*id + onset*group + onset*id"
+        offer.model(analysis.covariates).name == "age + onset + group + id + age*id + onset*group"
     )
     for ignored in ("resDir", "maxRunTime", "_inter", "warp's c"):
         assert says(analysis.ignored, ignored)

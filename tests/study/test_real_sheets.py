@@ -239,3 +239,20 @@ def test_roles_are_chosen_by_structure():
         settle_roles(frame.drop(columns="koe"), None, None, "a")
     with pytest.raises(lk.InputError, match="one of 'koe', 'rack', or"):
         settle_roles(frame.assign(rack=(WHO + VISIT) % 12), None, None, "a")
+
+
+def test_a_disease_course_refuses_ids_that_restart_in_each_cohort():
+    visits = table(id=WHO % 6, age=AGE, cohort=ARM)
+    with pytest.raises(lk.InputError, match="'id' seems to start again in each 'cohort'"):
+        lk.fit_progression(visits, subject="id", time="age", biomarkers=["y"])
+
+
+def test_labels_that_are_no_times_are_all_shown():
+    with pytest.raises(lk.InputError, match="'Baseline', 'Week 2', 'Week 4', 'End'"):
+        read(table(age=["Baseline", "Week 2", "Week 4", "End"] * 12))
+
+
+def test_a_spreadsheets_day_numbers_are_dates():
+    frame = table(visit_date=45_000 + 30 * VISIT, born="2023-03-14").drop(columns="age")
+    study = read(frame, time="visit_date", preparation={"time_origin": "born"})
+    assert study.samples["visit_date"].tolist() == (1 + 30 * VISIT).tolist()

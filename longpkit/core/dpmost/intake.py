@@ -17,6 +17,7 @@ from longpkit.study.study import Study
 from longpkit.study.tidying import names, samples
 from longpkit.study.tidying.dates import holds_dates, parse_dates
 from longpkit.study.tidying.numbers import require_numbers
+from longpkit.study.tidying.subjects import refuse_restarting_ids
 
 SIGNS = {"auto": 0.0, "rising": 1.0, "falling": -1.0}
 
@@ -76,6 +77,8 @@ def read_visits(
     notes = Notes()
     sheet = samples.tidy_columns(frame[[subject, time, *labels]], subject, time, notes)
     sheet, first_date = _with_numeric_times(sheet, subject, time, first_date, notes)
+    whole = frame.loc[:, ~frame.columns.duplicated()].assign(**dict(sheet.items()))
+    refuse_restarting_ids(whole, subject, time, "Give each subject an id of its own.")
     values = pd.DataFrame({name: _numbers(frame[name], notes) for name in markers}, sheet.index)
     usable = samples.usable_rows(sheet, subject, time, notes)
     table = samples.finished(pd.concat([sheet, values], axis=1)[usable], subject, {})

@@ -54,11 +54,8 @@ def project_settings(path: Path) -> dict[str, Any]:
         for first in smooth
         for second in covariates
         if second not in smooth and covariates[first]["interact"] and covariates[second]["interact"]
-        if {first, second} not in barred
+        if {first, second} not in barred and (second != subject or first == time)
     ]
-    for first, second in pairs:
-        if second == subject and first != time:
-            covariates[first]["by_subject"] = True
     terms = [(name,) for name in smooth] + pairs
     in_columns = {key: settings[key].flag("isCol") for key in ("inputX", "inputY")}
     return {

@@ -31,7 +31,8 @@ def recognise(frame: pd.DataFrame) -> Format | None:
 
 def reduced(frame: pd.DataFrame, form: Format, keep: Collection[str], notes: Notes) -> pd.DataFrame:
     """Without decoys and controls, and without technical columns other than those to `keep`."""
-    out, reasons = np.zeros(len(frame), dtype=bool), []
+    out = np.zeros(len(frame), dtype=bool)
+    reasons: list[str] = []
     frame = frame.loc[:, ~(frame.columns.duplicated() & frame.columns.isin(keep))]
     for pattern, rule in form.unwanted.items():
         for name, values in _columns(frame, pattern):
@@ -72,7 +73,7 @@ def _matching(values: pd.Series, pattern: str) -> np.ndarray:
 def _quantities(frame: pd.DataFrame, form: Format) -> dict[str, dict[int, str]]:
     found, headings = {}, frame.columns.tolist()
     for quantity, pattern in form.quantities.items():
-        matches = enumerate(map(re.compile(pattern).fullmatch, headings))
+        matches = enumerate(map(re.compile(pattern, re.IGNORECASE).fullmatch, headings))
         if len(columns := {at: match[1] for at, match in matches if match}) > 1:
             found[quantity] = columns
     return found

@@ -36,19 +36,19 @@ class Format:
 _YES = r"(?i:\+|true|1(\.0)?)"
 # Search engines mark decoys and contaminants in a column, or before each id of a group.
 _NOT_REAL = {
-    r"reverse|(eg )?(is )?decoy|(potential |is )?contaminant|only identified by site": _YES,
+    r"reverse|(eg )?(is ?)?decoy|(potential |is )?contaminant|only identified by site": _YES,
     r"(pg )?protein( ?(ids|groups?))?": r"(;?(REV__|CON__|rev_|contam_|Cont_|cRAP-)[^;]*)+",
 }
 # Proteome Discoverer's sample is a file, and with isobaric labels also a channel.
 _CHANNEL = r"(F\d+(?:\W+1[1-3]\d\w*)?)\b.*"
 _OLINK_CONTROLS = {
-    r"(sample|assay) type": r"(?i:.*(control|ctrl).*)",
-    r"sample id": r"(CONTROL_SAMPLE|NEG(ATIVE)?_(CTRL|CONTROL)|PLATE_CONTROL).*",
+    r"(sample|assay) ?type": r"(?i:.*(control|ctrl).*)",
+    r"sample ?id": r"(CONTROL_SAMPLE|NEG(ATIVE)?_(CTRL|CONTROL)|PLATE_CONTROL).*",
 }
-_OLINK_FLAGS = r"(qc|assay) warning|(sample|assay) qc"
+_OLINK_FLAGS = r"(qc|assay) warning|(sample|assay) ?qc"
 _OLINK_TECHNICAL = (
-    r"index|panel.*|(.* )?lod( .*)?|missing freq|normalization|.*warning|.* qc|qc .*|.*block"
-    r"|.* ctrl( .*)?|(sample|assay) type|well id|count|.+ npx|.*version|data analysis ref id"
+    r"index|panel.*|(.* )?lod( .*)?|missing ?freq|normalization|.*warning|.* qc|qc .*|.*block"
+    r"|.* ctrl( .*)?|(sample|assay) ?type|well ?id|count|.+ npx|.*version|data analysis ref id"
     r"|(intra|inter) cv|instrument type|software name|product|(pre )?processing run.*"
 )
 
@@ -56,9 +56,9 @@ FORMATS = (
     Format(
         "DIA-NN",
         "intensity",
-        signs=("run", "protein group", "pg (max lfq|normalised|quantity)"),
+        signs=("run", "protein group", "pg (max ?lfq|normalised|quantity)"),
         target=("protein group",),
-        value=("pg max lfq", "pg normalised", "pg quantity"),
+        value=("pg max ?lfq", "pg normalised", "pg quantity"),
         unwanted=_NOT_REAL | {"global pg q value": 0.01},
         technical="(?!(run|genes)$).*",
     ),
@@ -71,11 +71,11 @@ FORMATS = (
     Format(
         "Spectronaut",
         "intensity",
-        signs=("r file name", "pg protein (groups|accessions)", "pg (ms2 ?)?quantity"),
-        target=("pg protein groups", "pg protein accessions"),
+        signs=("r file ?name", "pg protein ?(groups|accessions)", "pg (ms2 ?)?quantity"),
+        target=("pg protein ?groups", "pg protein ?accessions"),
         value=("pg quantity", "pg ms2 ?quantity"),
         unwanted=_NOT_REAL,
-        technical="(?!(r file name|r condition|pg genes)$).*",
+        technical="(?!(r file ?name|r condition|pg genes)$).*",
     ),
     Format(
         "Spectronaut",
@@ -98,8 +98,8 @@ FORMATS = (
         "FragPipe",
         "intensity",
         quantities={
-            "MaxLFQ Intensity": r"(.+) MaxLFQ Intensity",
-            "Intensity": r"(.+)(?<!MaxLFQ)(?<!Unique)(?<!Total) Intensity",
+            "MaxLFQ Intensity": r"(.+)[ .]Max ?LFQ[ .]Intensity",
+            "Intensity": r"(.+)(?<!LFQ)(?<!Unique)(?<!Total)[ .]Intensity",
         },
         target=("peptide sequence", "protein id"),
         unwanted=_NOT_REAL,
@@ -117,8 +117,8 @@ FORMATS = (
     Format(
         "featureCounts",
         "count",
-        signs=("geneid", "chr", "start", "end", "strand", "length"),
-        target=("geneid",),
+        signs=("gene ?id", "chr", "start", "end", "strand", "length"),
+        target=("gene ?id",),
         technical="chr|start|end|strand|length",
     ),
     Format(
@@ -143,7 +143,7 @@ FORMATS = (
         "intensity",
         signs=("sample type|row check|plate id",),
         ids=r"\d{4,5}-\d+(_\d+)?|seq\.\d+\.\d+",
-        unwanted={"sample type": r"(?i:calibrator|buffer|qc|blank)"},
+        unwanted={"sample ?type": r"(?i:calibrator|buffer|qc|blank)"},
         flags="row check",
         technical=r"plate (run date|position)|(scanner|slide|ssf ext|tube unique) id|subarray|cli"
         r"|sample (type|matrix)|percent dilution|.* notes|.*norm scale.*|anml.*|row check",

@@ -35,7 +35,8 @@ def unstacked(
     if not (place := next(places, None)):
         return None
     top, left = place
-    margin = list(map(names.plain, grid.column(0).to_pylist()))
+    adat = names.plain(corner[top][left]) == "seq id"
+    margin = list(map(names.plain, grid.column(0 if adat else left).to_pylist()))
     # In an ADAT the stack stands to the right, above a row that names the samples' columns.
     first = next((at for at in range(top, len(grid)) if margin[at]), top) + 1
     end = next((at for at in range(first, len(grid)) if _FOOT.fullmatch(margin[at])), len(grid))
@@ -43,7 +44,8 @@ def unstacked(
     rows = [row + [""] * (grid.num_columns - len(row)) for row in rows]
     about = {names.plain(row[left]): list(map(names.tidy, row)) for row in rows}
     ids = [""] * (left + 1) + list(map(names.tidy, rows[top][left + 1 :]))
-    others = rows[first - 1] if left else ["SampleID", *about.get("assay", ids)[1:]]
+    others = rows[first - 1] if adat else list(about.get("assay", ids))
+    others[left] = "" if adat else "SampleID"
     header = [a or b for a, b in zip(ids, others, strict=True)]
     if named := next((about[row] for row in _LABELS if row in about), None):
         labels |= {key: label for key, label in zip(ids, named, strict=True) if key}

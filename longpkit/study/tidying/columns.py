@@ -1,6 +1,7 @@
 """One column of text as what it stands for: numbers, dates, yes and no, or labels."""
 
 import re
+import unicodedata
 from contextlib import suppress
 
 import numpy as np
@@ -87,13 +88,17 @@ def is_text(values: pd.Series) -> bool:
     return not is_numeric_dtype(values) and values.dtype.kind not in "mM"
 
 
+def _essence(word: str) -> str:
+    return unicodedata.normalize("NFKC", word).casefold().removesuffix(".")
+
+
 def merge_spellings(values: pd.Series, notes: Notes) -> pd.Series:
     """Make `Case` and `case` one level, in its most frequent spelling."""
     counts = {k: n for k, n in values.value_counts().items() if n and isinstance(k, str)}
     usual: dict[str, str] = {}
     for word in sorted(counts, key=lambda word: (-counts[word], word)):
-        usual.setdefault(word.casefold(), word)
-    changes = {word: usual[word.casefold()] for word in counts if usual[word.casefold()] != word}
+        usual.setdefault(_essence(word), word)
+    changes = {word: usual[_essence(word)] for word in counts if usual[_essence(word)] != word}
     # In genotypes such as AA, Aa and aa, the case is the meaning.
     if not changes or all(re.fullmatch(r"((\w)/?\2)+", word.casefold()) for word in counts):
         return values

@@ -14,7 +14,13 @@ from longpkit.study.tidying import names
 from longpkit.study.tidying.columns import is_text, merge_spellings, typed_column, whole_if_possible
 from longpkit.study.tidying.dates import holds_dates, parse_dates
 from longpkit.study.tidying.durations import read_durations
-from longpkit.study.tidying.numbers import MISSING, as_words, require_numbers
+from longpkit.study.tidying.numbers import (
+    MISSING,
+    as_words,
+    is_mostly_numbers,
+    parse_numbers,
+    require_numbers,
+)
 
 _TYPED = ("true", "false", "inf")
 _SPANS = (r"(?!.*(group|class|categ|range))(.* )?(age|duration)( .*)?",)
@@ -82,6 +88,9 @@ def _tidy(values: pd.Series, is_subject: bool, notes: Notes) -> pd.Series:
                 f"{values.name!r} has {count(infinite.sum(), 'infinite value')}, now missing."
             )
             values = values.mask(infinite)
+        dated = values.count() and names.named_like([str(values.name)], [r"(.* )?date( .*)?|dob"])
+        if dated and values.dropna().between(3_000, 75_000).all():  # A spreadsheet's day numbers.
+            return pd.to_datetime(values, unit="D", origin="1899-12-30")
         return values
     if not is_text(values):
         return values
@@ -195,6 +204,12 @@ def _times(values: pd.Series, notes: Notes) -> pd.Series:
             f"{', '.join(f'{x:.4g}' for x in list(pairs)[:4])}{f' {found[1]}'.rstrip()}."
         )
         return found[0]
+    if parse_numbers(as_words(values))[1].any() and not is_mostly_numbers(values):
+        raise InputError(
+            f"The time column {values.name!r} has {listing(values.dropna().unique())}, which "
+            "cannot be put on one scale. Write each as a number, with or without a unit. A study "
+            "with no clock, such as one of before and after, needs no time column."
+        )
     numbers = require_numbers(values, f"The time column {values.name!r}")
     return pd.Series(numbers, values.index, name=values.name)
 

@@ -162,7 +162,8 @@ def float_block(frame: pd.DataFrame, positions: list[int]) -> tuple[np.ndarray, 
     span = frame.iloc[:, positions[0] : positions[-1] + 1] if positions else frame
     if span.shape[1] == len(positions) and set(span.dtypes) == {np.dtype(float)}:
         return span.to_numpy(), {}
-    block, marks = np.empty((len(positions), len(frame))).T, {}
+    block = np.empty((len(positions), len(frame))).T
+    marks: Marks = {}
     for first in range(0, len(positions), step := max(1, 1_000_000 // max(1, len(frame)))):
         part = frame.iloc[:, positions[first : first + step]]
         if all(isinstance(kind, np.dtype) and kind.kind in "fiub" for kind in set(part.dtypes)):
