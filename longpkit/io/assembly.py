@@ -181,9 +181,12 @@ class _Reader:
             labelling = sample_columns(frame, self.subject, self.time, self.layout)
             described = described[[*labelling, *names.named_like(described, names.BATCH)]]
             return sheet, Matrix(pd.concat([described, matrix.values], axis=1), matrix.labels)
-        others = self._beside_ids(frame)
-        needed = [*self.roles, *names.named_like(others, names.IDENTIFIER + names.BATCH)]
-        frame = frame.drop(columns=[name for name in others if name not in needed])
+        if others := [name for name in self._beside_ids(frame) if name not in self.roles]:
+            # Only labels and plates are of use, and as text they cannot pass for targets.
+            frame = frame.loc[:, ~(frame.columns.duplicated() & frame.columns.isin(others))]
+            needed = names.named_like(others, names.SAMPLE + names.BATCH)
+            texts = frame[needed].map(names.tidy, na_action="ignore").astype(object)
+            frame = pd.concat([texts, frame.drop(columns=others)], axis=1)
         is_text = isinstance(targets, Source) and targets.file.suffix.lower() != ".parquet"
         header = targets.header if is_text else True
         sheet = with_stand_ins(sheet, self.subject, self.time)

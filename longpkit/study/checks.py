@@ -101,7 +101,8 @@ def _check_covariate(
 
 
 def _name_contrast(name: str, variable: Variable, notes: Notes) -> None:
-    if len(variable.levels) == 2 and len(set(meanings(variable.levels))) == 1:
+    compared = len(variable.levels) == 2 and not names.named_like([name], names.BATCH)
+    if compared and len(set(meanings(variable.levels))) == 1:
         off, on = variable.levels
         notes.say(
             f"The words do not tell which level of {name!r} is the control, so its effect is "

@@ -9,7 +9,13 @@ from pandas.api.types import is_numeric_dtype
 from longpkit.errors import InputError, unknown
 from longpkit.study.kinds import RECORDS, is_multiple_of_time
 from longpkit.study.limits import check_limit
-from longpkit.study.redundancy import fingerprints, follows_time, is_sum_of, schedules
+from longpkit.study.redundancy import (
+    fingerprints,
+    follows_time,
+    is_sum_of,
+    names_group_and_time,
+    schedules,
+)
 from longpkit.study.sample_sheet import SampleSheet
 from longpkit.study.tidying import names
 from longpkit.study.tidying.dates import holds_dates
@@ -81,17 +87,22 @@ def unusable_columns(study: SampleSheet) -> dict[str, str]:
         if reason := _unusable(study, name) or _repeats(study, name, seen):
             reasons[name] = reason
     usable = list(dict.fromkeys(seen.values()))
-    return reasons | _scheduled(study, usable) | _products(study, usable)
+    reasons |= _products(study, usable)
+    return reasons | _scheduled(study, [name for name in usable if name not in reasons])
 
 
 def _products(study: SampleSheet, usable: list[str]) -> dict[str, str]:
     """A column of time times group would take the group's own product with time away from it."""
     samples, design, reasons = study.samples, study.design, {}
     groups = [name for name in usable if design[name].steady and samples[name].nunique() <= 12]
-    moving = [name for name in usable if design[name].kind == "continuous"]
-    for name, group in product(moving, groups):
-        values, labels = samples[name].fillna(0), samples[group]
-        if is_multiple_of_time(values, samples[study.time], labels, labels):
+    groups = [name for name in groups if name != study.time]
+    for name, group in product(usable, groups):
+        values, labels, time = samples[name], samples[group], samples[study.time]
+        if name != group and (
+            is_multiple_of_time(values.fillna(0), time, labels, labels)
+            if design[name].kind == "continuous"
+            else design[name].kind == "levels" and names_group_and_time(values, labels, time)
+        ):
             reasons[name] = f"holds the same information as {study.time!r} times {group!r}"
     return reasons
 

@@ -54,6 +54,15 @@ def is_sum_of(values: pd.Series, others: pd.DataFrame) -> bool:
     return bool(left @ left < 0.002 * (y @ y))
 
 
+def names_group_and_time(values: pd.Series, group: pd.Series, time: pd.Series) -> bool:
+    """Whether labels such as `case_week4` each stand for one group and nearly one time."""
+    labels = pd.factorize(values, use_na_sentinel=False)[0]
+    if labels.max() + 1 < 2 * group.nunique() or group.groupby(labels).nunique().max() > 1:
+        return False
+    left = time - time.groupby(labels).transform("mean")
+    return bool(left @ left < 0.1 * len(time) * time.var())
+
+
 def schedules(
     plan: pd.Series, values: pd.Series, subject: pd.Series, time: pd.Series
 ) -> list[bool] | None:

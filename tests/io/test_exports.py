@@ -160,6 +160,7 @@ def test_olink_wide(name, tmp_path):
 def test_somascan_alone_and_with_a_sheet(save):
     ids = ["10000-28", "10001-7", "2182-54"]
     meta = SAMPLES.reset_index(names="SampleId").assign(SampleType="Sample", NormScale_20=1.1)
+    meta = meta.assign(Barcode=None, SiteId=np.arange(24) % 5)
     values = (2**LOGGED).reset_index(drop=True)
     table = meta.assign(gap="").join(values).assign(last=50.0)
     table = with_extra_row(table, SampleType="Calibrator")

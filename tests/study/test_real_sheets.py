@@ -256,3 +256,8 @@ def test_a_spreadsheets_day_numbers_are_dates():
     frame = table(visit_date=45_000 + 30 * VISIT, born="2023-03-14").drop(columns="age")
     study = read(frame, time="visit_date", preparation={"time_origin": "born"})
     assert study.samples["visit_date"].tolist() == (1 + 30 * VISIT).tolist()
+
+
+def test_a_label_of_group_and_visit_is_no_covariate():
+    both = [f"{arm}_{visit}" for arm, visit in zip(ARM, VISIT, strict=True)]
+    assert list(infer_covariates(read(table(age=AGE, condition=both, arm=ARM)))) == ["age", "arm"]

@@ -55,6 +55,9 @@ def reduced(frame: pd.DataFrame, form: Format, keep: Collection[str], notes: Not
             which = f", of {listing(frame[whose[0]][flagged].unique())}" if whose else ""
             notes.warn(f"{name!r} flags {count(int(flagged.sum()), 'row')}{which}. They were kept.")
     technical = [name for name, _ in _columns(frame, form.technical) if name not in keep]
+    if form.ids:  # The form has room for much that was not filled in.
+        empty = frame.columns[:200][frame.iloc[:, :200].isna().all()]
+        technical += [name for name in empty if not re.fullmatch(form.ids, name)]
     return frame.drop(columns=technical)
 
 

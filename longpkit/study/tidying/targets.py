@@ -46,7 +46,7 @@ def measured_columns(
             "Check that this is the right table."
         )
     unused = [headings[at] for at in sorted(set(range(len(headings))) - set(columns))]
-    if unused := [name for name in unused if name not in (*skip, *roles)]:
+    if unused := [name for name in unused if name not in (*skip, *roles, *described)]:
         notes.say(f"These columns beside the targets are no measurements: {listing(unused)}.")
     return columns
 
