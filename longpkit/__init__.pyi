@@ -13,6 +13,7 @@ from .core.selection.significance import q_values as q_values
 from .core.storage import load as load
 from .datasets.agpm import simulate_agpm as simulate_agpm
 from .datasets.cohorts import simulate_progression as simulate_progression
+from .datasets.cohorts import simulate_subtypes as simulate_subtypes
 from .datasets.liu import liu_study as liu_study
 from .datasets.proteins import demo_study as demo_study
 from .datasets.proteins import simulate_study as simulate_study

@@ -184,6 +184,9 @@ def progression(
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder for the results.")],
     biomarkers: Annotated[str, typer.Option(help="Columns to model: A,B. Else all others.")] = "",
     labels: Annotated[str, typer.Option(help="Columns to compare the groups with: A,B.")] = "",
+    covariates: Annotated[str, typer.Option(help="Columns that move the curves: site,sex.")] = "",
+    subpopulations: Annotated[str | None, typer.Option(help="Their number, or auto.")] = None,
+    preset: Annotated[str | None, typer.Option(help="dpmost, for the published model.")] = None,
     rising: Annotated[str, typer.Option(help="Biomarkers known to rise: A,B.")] = "",
     falling: Annotated[str, typer.Option(help="Biomarkers known to fall: A,B.")] = "",
     beta: Annotated[
@@ -199,6 +202,8 @@ def progression(
 
     lists = {"biomarkers": biomarkers, "labels": labels, "rising": rising, "falling": falling}
     settings = {"subject": subject, "time": time, "beta": beta, "shifts": shifts, "seed": seed}
+    lists["covariates"] = covariates
+    settings |= {"subpopulations": subpopulations, "preset": preset}
     typer.echo(run_progression(data, sheet, output, template, lists, **settings))
 
 

@@ -13,6 +13,7 @@ from longpkit.errors import unknown
 COURSE = 20.0
 SHORT_FOLLOW_UP = 4.0
 GAP_TOLERANCE = 0.1
+EARLY_PAIRS = [(0, 1), (2, 3), (4, 5), (1, 4), (0, 3), (2, 5)]
 
 
 @dataclass(frozen=True)
@@ -20,8 +21,8 @@ class SimulatedCohort:
     """Visits to fit, and the truth behind them.
 
     `visits` has `subject`, `time` and a column per biomarker. `subjects` has each subject's
-    `subpopulation` and `time_shift`. `curves` has `split`, `midpoint`, `rate` and `height` by
-    biomarker and sub-population; a falling biomarker has a negative height.
+    `subpopulation`, `time_shift` and `speed`. `curves` has `split`, `midpoint`, `rate` and `height`
+    by biomarker and sub-population; a falling biomarker has a negative height.
     """
 
     visits: pd.DataFrame
@@ -59,6 +60,7 @@ def simulate_progression(
     falling: int = 0,
     missing: float = 0.0,
     subject_sd: float = 0.0,
+    pace_sd: float = 0.0,
     seed: int = 0,
 ) -> SimulatedCohort:
     """Draw a cohort whose disease runs from time 0 to 20, with clocks restarted at the first visit.
@@ -68,7 +70,7 @@ def simulate_progression(
     down) have two curves, whose mean squared distance is within 10% of `gap`; sub-population 1,
     the one further along, holds `share` of the subjects. The first `falling` biomarkers fall. Each
     value is left out with probability `missing`, and `subject_sd` gives each subject a lasting
-    offset in each biomarker.
+    offset in each biomarker. `pace_sd` is the SD of the subjects' log pace.
     """
     if follow_up not in ("long", "short"):
         raise unknown("follow-up", follow_up, ["long", "short"])
@@ -81,6 +83,7 @@ def simulate_progression(
     check_number("gap", gap, 0.01, 4)
     check_number("noise", noise, 0, 1e6)
     check_number("subject_sd", subject_sd, 0, 1e6)
+    check_number("pace_sd", pace_sd, 0, 2)
     check_number("share", share, 0, 1)
     check_number("missing", missing, 0, 1)
 
@@ -97,11 +100,49 @@ def simulate_progression(
         first = rng.uniform(0, COURSE - SHORT_FOLLOW_UP, (subjects, 1))
         times = first + np.linspace(0, SHORT_FOLLOW_UP, visits)
 
-    values = _sigmoid(times[..., None], *curves[:, group].T[:, :, None, :])
+    # Its own stream, so that the rest of the cohort does not depend on `pace_sd`.
+    speed = np.exp(generator(seed, 1).normal(0, pace_sd, subjects))
+    stages = times + (speed[:, None] - 1) * (times - times[:, :1])
+    values = _sigmoid(stages[..., None], *curves[:, group].T[:, :, None, :])
     values += rng.normal(0, noise, values.shape)
     values += rng.normal(0, subject_sd, (subjects, 1, biomarkers))
     values[rng.random(values.shape) < missing] = np.nan
 
+    return _cohort(times, values, group, speed, curves, noise)
+
+
+def simulate_subtypes(
+    subpopulations: int = 3, subjects: int = 120, seed: int = 0
+) -> SimulatedCohort:
+    """Draw equal groups that differ in the order of their six biomarkers, and subjects in pace.
+
+    Each subject has six yearly visits from a disease time between -7 and 3, with a log pace of SD
+    0.3. Curves have height 1, rate 0.5 and midpoints from -3 to 3, and each group after the first
+    is 4 years earlier in two of them. The noise has SD 0.05 and lasting offsets have 0.02.
+    """
+    check_number("subpopulations", subpopulations, 1, 1 + len(EARLY_PAIRS), whole=True)
+    check_number("subjects", subjects, 1, 100_000, whole=True)
+    rng = generator(seed)
+    curves = np.array([[(x, 0.5, 1.0)] * subpopulations for x in np.linspace(-3, 3, 6)])
+    for number, pair in enumerate(EARLY_PAIRS[: subpopulations - 1], 1):
+        curves[pair, number, 0] -= 4
+    group = rng.permutation(subjects) % subpopulations
+    first, speed = rng.uniform(-7, 3, (subjects, 1)), np.exp(rng.normal(0, 0.3, subjects))
+    stages = first + speed[:, None] * np.arange(6)
+    values = _sigmoid(stages[..., None], *curves[:, group].T[:, :, None, :])
+    values += rng.normal(0, 0.05, values.shape) + rng.normal(0, 0.02, (subjects, 1, 6))
+    return _cohort(first + np.arange(6), values, group, speed, curves, 0.05)
+
+
+def _cohort(
+    times: np.ndarray,
+    values: np.ndarray,
+    group: np.ndarray,
+    speed: np.ndarray,
+    curves: np.ndarray,
+    noise: float,
+) -> SimulatedCohort:
+    (subjects, visits, biomarkers), groups = values.shape, range(1, curves.shape[1] + 1)
     ids = pd.Index(np.arange(1, subjects + 1), name="subject")
     names = [f"marker{number}" for number in range(1, biomarkers + 1)]
     table = pd.DataFrame(values.reshape(-1, biomarkers), columns=names)
@@ -109,12 +150,12 @@ def simulate_progression(
     table.insert(0, "subject", ids.repeat(visits))
     return SimulatedCohort(
         table,
-        pd.DataFrame({"subpopulation": group + 1, "time_shift": times[:, 0]}, index=ids),
+        pd.DataFrame({"subpopulation": group + 1, "time_shift": times[:, 0], "speed": speed}, ids),
         pd.DataFrame(
             curves.reshape(-1, 3),
-            pd.MultiIndex.from_product([names, [1, 2]], names=["biomarker", "subpopulation"]),
+            pd.MultiIndex.from_product([names, groups], names=["biomarker", "subpopulation"]),
             ["midpoint", "rate", "height"],
-        ).assign(split=split.repeat(2)),
+        ).assign(split=np.ptp(curves, axis=1).any(axis=1).repeat(len(groups))),
         noise,
     )
 

@@ -8,12 +8,13 @@ from matplotlib.collections import LineCollection
 
 from longpkit.core.dpmost.course import Progression
 from longpkit.plots.progression_curves import (
-    GROUP_COLOURS,
+    group_colour,
     group_key,
     priors,
     subject_colours,
     trajectories,
 )
+from longpkit.plots.progression_forecast import forecast
 from longpkit.plots.sheet import MARGIN, SMALL, WIDTH, Sheet, shorten, span
 from longpkit.plots.style import GREY, INK, PALETTE, Plot
 
@@ -56,24 +57,24 @@ def splits(course: Progression) -> Plot:
 
 
 def memberships(course: Progression) -> Plot:
-    """Each subject's probabilities of the two sub-populations."""
+    """Each subject's probabilities of the sub-populations."""
     sheet = Sheet("Which sub-population each subject belongs to")
     if not course.splits:
         sheet.note(course.conclusion)
         return sheet.finish()
     sheet.key(group_key(course))
-    first = course.membership.sel(subpopulation=1).to_series().sort_values(ascending=False)
+    chances = course.membership.to_numpy()
+    order = np.lexsort([-chances.max(axis=1), chances.argmax(axis=1)])
     (axes,) = sheet.panels(1, 1, 200)
-    edges = np.arange(len(first) + 1) - 0.5
-    axes.stairs(first, edges, fill=True, color=GROUP_COLOURS[0])
-    axes.stairs(np.ones(len(first)), edges, baseline=first, fill=True, color=GROUP_COLOURS[1])
-    if len(first) <= 2 * MOST_NAMED_SUBJECTS:
+    edges, tops = np.arange(len(order) + 1) - 0.5, chances[order].cumsum(axis=1)
+    for group, (top, own) in enumerate(zip(tops.T, chances[order].T, strict=True), 1):
+        axes.stairs(top, edges, baseline=top - own, fill=True, color=group_colour(group), lw=0)
+    if len(order) <= 2 * MOST_NAMED_SUBJECTS:
         axes.vlines(edges, 0, 1, color="white", linewidth=0.8)
-    axes.axhline(0.5, color="white", linewidth=0.8, linestyle=":")
     sheet.scale(axes, "y", (0, 1), "probability")
-    _name_subjects(sheet, axes, list(first.index))
-    unsure = first.between(0.2, 0.8).sum()
-    sheet.note(f"Between 0.2 and 0.8, and so hard to assign: {unsure:,} of {len(first):,}.")
+    _name_subjects(sheet, axes, list(course.visits.subjects[order]))
+    unsure = (chances.max(axis=1) < 0.8).sum()
+    sheet.note(f"Below 0.8 in every one, and so hard to assign: {unsure:,} of {len(order):,}.")
     return sheet.finish()
 
 
@@ -88,7 +89,8 @@ def shifts(course: Progression) -> Plot:
     )
     visits = course.visits
     times = visits.table[visits.time].groupby(visits.table[visits.subject].to_numpy(), sort=False)
-    first, last = times.min().to_numpy(), times.max().to_numpy()
+    first = times.min().to_numpy()
+    last = first + course.speed.to_numpy() * (times.max().to_numpy() - first)
     shift = course.time_shift.to_numpy()
     order = np.argsort(first + shift, kind="stable")
     interval = (first[:, None] + course.time_shift_interval.to_numpy())[order]
@@ -113,15 +115,15 @@ def convergence(course: Progression) -> Plot:
     climbs = solution.findings.climbs
     for trace in climbs:
         search.plot(trace, color=PALETTE[0], linewidth=1, alpha=0.6)
-    top = max(0, *(trace[-1] for trace in climbs))
+    top = max([0, *(trace[-1] for trace in climbs)])
     search.axhline(0, color=INK, linewidth=0.8, linestyle=":")
     sheet.title(search, f"{len(climbs)} starts, with every biomarker split")
-    sheet.scale(search, "y", span([-0.5 * top - 5, top + 1]), "log posterior over no split")
+    sheet.scale(search, "y", span([-0.5 * top - 5, top + 1]), "gain over one group fewer")
     gains = np.subtract(solution.trace, solution.trace[0])
     final.plot(gains, ".-", color=PALETTE[0], linewidth=1.2)
     sheet.title(final, "The final fit")
     sheet.scale(final, "y", span(gains), "gain in log posterior")
-    for axes, steps in [(search, max(map(len, climbs))), (final, len(gains))]:
+    for axes, steps in [(search, max(map(len, climbs), default=1)), (final, len(gains))]:
         axes.set_xlim(-0.3, steps - 0.7)
         places = range(0, steps, steps // 7 + 1)
         sheet.ticks(axes, "x", places, map(str, places))
@@ -151,5 +153,6 @@ def _name_subjects(sheet: Sheet, axes: Axes, subjects: Sequence[object]) -> None
 
 
 PLOTS: dict[str, Callable[..., Plot]] = {
-    plot.__name__: plot for plot in (trajectories, splits, memberships, shifts, priors, convergence)
+    plot.__name__: plot
+    for plot in (trajectories, splits, memberships, shifts, forecast, priors, convergence)
 }

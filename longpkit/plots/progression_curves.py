@@ -8,14 +8,15 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 
 from longpkit.core.dpmost.course import Progression
-from longpkit.core.dpmost.search import BETAS
+from longpkit.core.dpmost.forms import BETAS
 from longpkit.datasets.cohorts import SimulatedCohort
 from longpkit.errors import InputError
-from longpkit.plots.sheet import Sheet, span
+from longpkit.plots.sheet import Key, Sheet, span
 from longpkit.plots.style import GREY, INK, PALETTE, Plot
 from longpkit.study.tidying import names
 
-GROUP_COLOURS = PALETTE[:2]
+# Black is the common curve's.
+GROUP_COLOURS = [colour for colour in PALETTE if colour != "#000000"]
 TRUTH_COLOUR = "#B9BEC6"
 # How many biomarkers are drawn unless they are named, and the most visits in a panel.
 MOST_PANELS, MOST_COMPARED, MOST_POINTS = 12, 4, 800
@@ -27,7 +28,7 @@ def trajectories(
     truth: SimulatedCohort | None = None,
 ) -> Plot:
     """Fitted curves with 95% bands over the shifted visits, and over the true curves if given."""
-    shown = _chosen(course, biomarkers, MOST_PANELS)
+    shown = chosen(course, biomarkers, MOST_PANELS)
     sheet = Sheet("Trajectories along disease time")
     key = [*group_key(course), ("━", INK, "common curve")]
     sheet.key([*key, ("▬", TRUTH_COLOUR, "true curves")] if truth else key)
@@ -40,12 +41,17 @@ def trajectories(
 
 def priors(course: Progression, biomarkers: Iterable[str] | None = None) -> Plot:
     """The fit under the low, normal and high β, a row each."""
-    shown = _chosen(course, biomarkers, MOST_COMPARED)
+    shown = chosen(course, biomarkers, MOST_COMPARED)
+    others = {strength: course.with_beta(strength) for strength in BETAS}
     sheet = Sheet("How much the prior matters")
-    sheet.key([*_named_groups(), ("━", INK, "common curve")])
-    for strength in BETAS:
-        other = course.with_beta(strength)
-        sizes = " and ".join(f"{(other.assignment == group).sum():,}" for group in (1, 2))
+    sheet.key(
+        [
+            *_named_groups(max(x.n_subpopulations for x in others.values())),
+            ("━", INK, "common curve"),
+        ]
+    )
+    for strength, other in others.items():
+        sizes = " + ".join(f"{size:,}" for size in _sizes(other))
         outcome = f"{len(other.splits)} split; {sizes} subjects" if other.splits else "no split"
         sheet.heading(f"{strength.capitalize()} prior (β = {other.beta:g}): {outcome}")
         for axes, name in zip(
@@ -58,24 +64,31 @@ def priors(course: Progression, biomarkers: Iterable[str] | None = None) -> Plot
 
 def subject_colours(course: Progression) -> np.ndarray:
     """An RGBA row per subject: its sub-population's colour, or grey if there are none."""
-    return to_rgba_array([GREY, *GROUP_COLOURS])[course.assignment.fillna(0).to_numpy(int)]
+    return to_rgba_array([group_colour(k) if k else GREY for k in course.assignment.fillna(0)])
 
 
-def group_key(course: Progression) -> list[tuple[str, Any, str]]:
+def group_colour(group: int) -> str:
+    """The colour of a sub-population, numbered from 1."""
+    return GROUP_COLOURS[(group - 1) % len(GROUP_COLOURS)]
+
+
+def group_key(course: Progression) -> Key:
     """Legend entries for `subject_colours`."""
     if not course.splits:
         return [("●", GREY, "all subjects: nothing splits")]
-    return [
-        (symbol, colour, f"{label} ({(course.assignment == group).sum():,})")
-        for group, (symbol, colour, label) in enumerate(_named_groups(), 1)
-    ]
+    pairs = zip(_named_groups(len(_sizes(course))), _sizes(course), strict=True)
+    return [(symbol, colour, f"{label} ({size:,})") for (symbol, colour, label), size in pairs]
 
 
-def _named_groups() -> list[tuple[str, Any, str]]:
-    return [("●", colour, f"sub-population {n}") for n, colour in enumerate(GROUP_COLOURS, 1)]
+def _sizes(course: Progression) -> list[int]:
+    return [(course.assignment == k).sum() for k in course.membership["subpopulation"].values]
 
 
-def _chosen(course: Progression, wanted: Iterable[str] | None, most: int) -> list[str]:
+def _named_groups(count: int) -> Key:
+    return [("●", group_colour(k), f"sub-population {k}") for k in range(1, count + 1) if count > 1]
+
+
+def chosen(course: Progression, wanted: Iterable[str] | None, most: int) -> list[str]:
     """The named biomarkers, or those with the most evidence for a split, in the table's order."""
     known = course.visits.biomarkers
     if wanted is None:
@@ -122,15 +135,23 @@ def _draw(
 
     if truth is not None:
         origin = np.mean(truth.subjects["time_shift"] - course.time_shift.to_series())
-        for group in (1, 2):
+        for group in truth.curves.index.unique("subpopulation"):
             true = truth.trajectory(name, group, grid + origin)
             axes.plot(grid, true, color=TRUTH_COLOUR, linewidth=6, zorder=0.5, gid="truth")
-    split = name in course.splits
-    for curve in (1, 2) if split else (0,):
-        colour = (INK, *GROUP_COLOURS)[curve]
-        axes.fill_between(grid, lower[curve], upper[curve], color=colour, alpha=0.18, linewidth=0)
-        axes.plot(grid, mean[curve], color=colour, linewidth=1.8, gid=f"curve {curve}")
-    if split:
+    split, tie = name in course.splits, 1e-6 * np.ptp(mean)
+    for curve in range(1, len(mean)) if split else [0]:
+        colour = group_colour(curve) if curve else INK
+        # Sub-populations that share a curve take turns along it.
+        sharing = [
+            k for k in range(1, len(mean)) if split and np.allclose(mean[k], mean[curve], 0, tie)
+        ]
+        turn = sharing.index(curve) if split else 0
+        dashes: Any = (-3 * turn, (3, 3 * len(sharing) - 3)) if len(sharing) > 1 else "solid"
+        if turn == 0:
+            shade = colour if dashes == "solid" else GREY
+            axes.fill_between(grid, lower[curve], upper[curve], color=shade, alpha=0.18, lw=0)
+        axes.plot(grid, mean[curve], color=colour, lw=1.8, ls=dashes, gid=f"curve {curve}")
+    if split and len(mean) == 3:
         axes.plot(grid, mean[0], color=INK, linewidth=0.8, linestyle="--", gid="curve 0")
 
     limits = span(values[~outlier], mean)

@@ -21,7 +21,7 @@ from longpkit.reports.notebooks import notebook_html, read_template
 from longpkit.reports.ownership import check_ours, write_ours
 
 REPORT, MODEL = "report.html", "progression.nc"
-TABLES = ("biomarkers.csv", "curves.csv", "subjects.csv", "staged-visits.csv")
+TABLES = ("biomarkers.csv", "curves.csv", "subjects.csv", "staged-visits.csv", "evidence.csv")
 
 
 def run_progression(
@@ -34,7 +34,7 @@ def run_progression(
 ) -> str:
     """Do what `longpkit progression` does, and return what it prints.
 
-    `lists` has the comma-separated `biomarkers`, `labels`, `rising` and `falling`.
+    `lists` has the comma-separated `biomarkers`, `labels`, `covariates`, `rising` and `falling`.
     """
     check_folder(folder)
     if template:
@@ -50,6 +50,7 @@ def run_progression(
             read_table(data, sheet),
             biomarkers=named["biomarkers"] or None,
             labels=named["labels"],
+            covariates=named["covariates"],
             directions={name: way for way in ("rising", "falling") for name in named[way]},
             **settings,
         )
@@ -62,7 +63,11 @@ def table_files(course: Progression) -> dict[str, bytes]:
     """The results as CSV files, by name."""
     curves = course.curves.to_dataframe()
     tables = [course.biomarker_table(), curves, course.subject_table()]
-    flat = [*(table.reset_index() for table in tables), course.visit_table()]
+    flat = [
+        *(table.reset_index() for table in tables),
+        course.visit_table(),
+        course.evidence.reset_index(),
+    ]
     return {name: _csv(table) for name, table in zip(TABLES, flat, strict=True)}
 
 

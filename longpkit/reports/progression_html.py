@@ -9,12 +9,12 @@ import pandas as pd
 from IPython.display import HTML, display
 
 from longpkit.core.dpmost.course import Progression
-from longpkit.core.dpmost.search import BETAS
+from longpkit.core.dpmost.forms import BETAS
 from longpkit.core.storage import load
 from longpkit.errors import InputError, unknown
 from longpkit.notes import count
 
-MOST_ROWS = 200
+MOST_ROWS = 2000
 HEADINGS = {
     "log_bayes_factor": "log Bayes factor",
     "noise_sd": "noise SD",
@@ -22,8 +22,7 @@ HEADINGS = {
     "time_shift_sd": "SD",
     "time_shift_lower": "95% from",
     "time_shift_upper": "to",
-    **{group: f"sub-population {group}" for group in (1, 2)},
-    **{strength: f"{strength} prior" for strength in BETAS},
+    "subpopulation": "sub-population",
 }
 
 
@@ -37,7 +36,7 @@ class CourseReport:
 
     def finding(self) -> None:
         """Show the data's size, what was found, and the cautions."""
-        display(summary(self.result))
+        display(HTML(summary(self.result)))
 
     def figure(self, kind: str = "trajectories", **options: Any) -> None:
         """Show `result.plot(kind, **options)`."""
@@ -47,10 +46,10 @@ class CourseReport:
         """Show one of `TABLES`."""
         if kind not in TABLES:
             raise unknown("table", kind, TABLES)
-        display(TABLES[kind](self.result))
+        display(HTML(TABLES[kind](self.result)))
 
 
-def summary(course: Progression) -> HTML:
+def summary(course: Progression) -> str:
     """The head of the report: the data, the finding and the cautions."""
     visits = course.visits
     sizes = {"subject": visits.subjects, "visit": visits.table, "biomarker": visits.biomarkers}
@@ -62,46 +61,83 @@ def summary(course: Progression) -> HTML:
     )
     lines = [("soft", f"{facts}. {clock}"), ("finding", course.conclusion)]
     lines += [("caution", note) for note in course.notes]
-    return HTML("".join(f'<p class="{kind}">{escape(words)}</p>' for kind, words in lines))
+    return "".join(f'<p class="{kind}">{escape(words)}</p>' for kind, words in lines)
 
 
-def table(frame: pd.DataFrame, folded: str = "") -> HTML:
-    """A table with short numbers; `folded` hides it behind these words."""
-    if frame.empty:
-        return HTML('<p class="soft">None.</p>')
-    shown = frame.head(MOST_ROWS).rename(
-        columns=lambda x: HEADINGS.get(x, str(x).replace("_", " "))
-    )
+def table(frame: pd.DataFrame, caption: str = "", folded: bool = False) -> str:
+    """A table with short numbers, under its caption or `folded` behind it."""
+    shown = frame.head(MOST_ROWS).rename(columns=_heading)
     shown = shown.astype(object).map(_cell).reset_index(allow_duplicates=True)
     page = shown.rename_axis(columns=[None] * shown.columns.nlevels).to_html(index=False, border=0)
     if len(frame) > MOST_ROWS:
-        page += f'<p class="soft">The first {MOST_ROWS} of {len(frame):,} rows.</p>'
-    return HTML(f"<details><summary>{escape(folded)}</summary>{page}</details>" if folded else page)
+        page += f'<p class="soft">The first {MOST_ROWS:,} of {len(frame):,} rows.</p>'
+    page = f'<div style="overflow: auto; max-height: 32em">{page}</div>'
+    if folded:
+        return f"<details><summary>{escape(caption)}</summary>{page}</details>"
+    return f'<p style="margin-top: 1em"><b>{escape(caption)}</b></p>{page}' * (not frame.empty)
 
 
-def biomarker_summary(course: Progression) -> HTML:
-    """The table of biomarkers, with probabilities to three decimals."""
-    return table(course.biomarker_table().round({"split_probability": 3, "xi": 3}))
+def _numbers(course: Progression) -> str:
+    found = course.evidence.round(3).rename_axis("sub-populations")
+    found["continuum"] = found["continuum"].map({True: "yes", False: ""})
+    return table(found, "The evidence for each number, against one population")
 
 
-def label_tables(course: Progression) -> HTML:
+def _members(course: Progression) -> str:
+    found = course.subject_table()
+    chances = found.filter(like="membership").round(3)
+    places = found.drop(columns=[*chances, "subpopulation"])
+    parts = [course.assignment, chances, places] if course.splits else [places]
+    return table(pd.concat(parts, axis=1), "Who belongs where")
+
+
+def _crossed(course: Progression, label: str) -> pd.DataFrame:
+    """A cross table whose cells cannot be misread: "26 (93%)"."""
+    found = course.crosstab(label, counts=True)
+    cells = {"subjects": found.pop("subjects")}
+    for group, counts in found.items():
+        shares = (counts / cells["subjects"]).map(" ({:.0%})".format)
+        cells[f"sub-population {group}"] = counts.map("{:,}".format) + shares
+    return pd.DataFrame(cells)
+
+
+def _crosstabs(course: Progression) -> str:
+    labels = course.visits.labels if course.splits else []
+    return "".join(table(_crossed(course, name), f"Sub-populations by {name}") for name in labels)
+
+
+def _labels(course: Progression) -> str:
     """For each label column, the sub-populations under the three priors."""
-    if not course.visits.labels:
-        return HTML(
-            '<p class="soft">No labels were given. To compare the sub-populations with clinical '
-            "subtypes or another method's groups, name those columns under <code>labels</code>.</p>"
+    pages = [
+        table(
+            pd.concat({x: _crossed(course.with_beta(x), name) for x in BETAS}, names=["prior"]),
+            f"By {name}",
         )
-    parts = (str(table(course.compare_priors(name)).data) for name in course.visits.labels)
-    return HTML("".join(parts))
+        for name in course.visits.labels
+    ]
+    return "".join(pages) or (
+        '<p class="soft">No labels were given. To compare the sub-populations with clinical '
+        "subtypes or another method's groups, name those columns under <code>labels</code>.</p>"
+    )
 
 
-TABLES: dict[str, Callable[[Progression], HTML]] = {
-    "biomarkers": biomarker_summary,
-    "curves": lambda course: table(course.curves.to_dataframe(), "The terms of each curve"),
-    "subjects": lambda course: table(course.subject_table().round(3), "Every subject"),
-    "labels": label_tables,
-    "outliers": lambda course: table(course.outliers().set_index("subject")),
+# Each gives HTML, and nothing if there is nothing to show.
+TABLES: dict[str, Callable[[Progression], str]] = {
+    "numbers": _numbers,
+    "biomarkers": lambda course: table(
+        course.biomarker_table().round({"split_probability": 3, "xi": 3}), "Biomarkers"
+    ),
+    "curves": lambda course: table(course.curves.to_dataframe(), "The terms of each curve", True),
+    "covariates": lambda course: table(course.covariate_table(), "How covariates move the curves"),
+    "members": _members,
+    "crosstabs": _crosstabs,
+    "labels": _labels,
+    "outliers": lambda course: table(course.outliers().set_index("subject"), "Values set aside"),
 }
+
+
+def _heading(name: object) -> str:
+    return HEADINGS.get(str(name), str(name).replace("_", " "))
 
 
 def _cell(value: object) -> str:

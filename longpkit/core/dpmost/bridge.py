@@ -33,10 +33,15 @@ def add_covariates(course: Staging, duration: float, study: Study) -> Study:
             f"{study.time!r} may not be the same clock in the study as in the progression fit. "
             "Give both as numbers with one unit and origin, or fit to the study itself."
         )
-    shift = subjects.map(pd.Series(course.time_shift.to_numpy(), fitted))
-    frame = (study.samples[study.time] + shift).to_frame("disease_time")
+    shift, speed = (
+        subjects.map(pd.Series(x.values, fitted)) for x in (course.time_shift, course.speed)
+    )
+    first = subjects.map(seen.min())
+    frame = (first + shift + speed * (study.samples[study.time] - first)).to_frame("disease_time")
     if course.assignment.notna().any():
         frame["subpopulation"] = subjects.map(course.assignment.astype(float).set_axis(fitted))
+        if course.assignment.max() > 2:  # As numbers, they would be taken to lie along a line.
+            frame["subpopulation"] = frame["subpopulation"].map("{:.0f}".format, na_action="ignore")
     # A biomarker may be a clinical score that the study lacks, or a target under its gene name.
     defining = set(map(names.squeezed, visits.biomarkers))
     sources = [

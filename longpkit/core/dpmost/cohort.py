@@ -1,17 +1,11 @@
-"""Visits as arrays on the standard scale, and the grid on which time shifts are summed out."""
+"""Visits as arrays on the standard scale."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from longpkit.core.dpmost.parameters import WINDOW, Parameters
-
-# The prior has fallen to under 1% of its height this many edge widths outside the window.
-EDGE_WIDTHS = 5
-# With no shifts to sum over, times can be kept this fine.
-KNOWN_TIME_STEP = 1 / 1000
-# Below this noise SD, the grid's own rounding would pass for structure.
+# No noise SD is taken to be below this.
 FINEST_NOISE = 0.02
 MOST_LEVELS = 5
 
@@ -21,12 +15,15 @@ class Cohort:
     """Visits in order of subject, with subjects numbered from 0 and missing values as NaN.
 
     With `shifts`, a time counts from the subject's first visit. Without, it is the disease time.
+    `covariates` has a row per subject. A biomarker's log likelihood counts `importance` times.
     """
 
     subject: np.ndarray
     time: np.ndarray
     values: np.ndarray
     shifts: bool
+    covariates: np.ndarray
+    importance: np.ndarray
 
     @cached_property
     def first_rows(self) -> np.ndarray:
@@ -66,6 +63,12 @@ class Cohort:
                 blur[marker] += np.diff(levels).min() ** 2 / 12
         return blur
 
+    @cached_property
+    def continuous(self) -> np.ndarray:
+        """Which biomarkers have enough different values for their skew to mean something."""
+        pairs = zip(self.values.T, self.seen.T, strict=True)
+        return np.array([len(np.unique(x[seen])) > 2 * MOST_LEVELS for x, seen in pairs])
+
     def by_subject(self, rows: np.ndarray, axis: int = 0) -> np.ndarray:
         """Sum an array over each subject's visits."""
         return np.add.reduceat(rows, self.first_rows, axis=axis)
@@ -83,35 +86,6 @@ class Cohort:
     def take(self, subjects: np.ndarray) -> Cohort:
         """The cohort of just these subjects."""
         rows = np.isin(self.subject, subjects)
-        renumbered = np.unique(self.subject[rows], return_inverse=True)[1]
-        return Cohort(renumbered, self.time[rows], self.values[rows], self.shifts)
-
-
-@dataclass(frozen=True)
-class Grid:
-    """Evenly spaced times at which a subject's first visit may lie."""
-
-    start: float
-    step: float
-    size: int
-
-    @classmethod
-    def covering(
-        cls, parameters: Parameters, cohort: Cohort, step: float, any_span: bool = False
-    ) -> Grid:
-        """A grid over the window of `parameters`, or the one point 0 if disease time is known.
-
-        It suits the follow-ups in `cohort` or, with `any_span`, a single visit too.
-        """
-        if not cohort.shifts:
-            return cls(0.0, KNOWN_TIME_STEP, 1)
-        end, log_early, log_late, span_weight = parameters.shared[WINDOW]
-        early, late = np.minimum(EDGE_WIDTHS * np.exp([log_early, log_late]), 0.75)
-        latest = np.clip(end - (0 if any_span else (span_weight * cohort.spans).min()), 0.1, 2)
-        before = int(np.ceil(early / step))
-        return cls(-before * step, step, before + int(np.ceil((latest + late) / step)) + 1)
-
-    @property
-    def shifts(self) -> np.ndarray:
-        """The grid's points."""
-        return self.start + self.step * np.arange(self.size)
+        kept, renumbered = np.unique(self.subject[rows], return_inverse=True)
+        time, values, covariates = self.time[rows], self.values[rows], self.covariates[kept]
+        return Cohort(renumbered, time, values, self.shifts, covariates, self.importance)

@@ -8,17 +8,49 @@ from longpkit.core.dpmost.subjects import Staging
 from longpkit.errors import listing
 from longpkit.notes import count
 
+# A log Bayes factor above this counts as evidence.
+SOME_EVIDENCE = 1.0
 
-def conclusion(course: Staging, splits: list[str]) -> str:
+
+def conclusion(course: Staging, solution: Solution) -> str:
     """Whether anything splits and, if so, how the subjects divide."""
     subjects = count(len(course.visits.subjects), "subject")
-    if not splits:
-        return f"No biomarker splits: there is no evidence of sub-populations in these {subjects}."
-    first, second = ((course.assignment == group).sum() for group in (1, 2))
-    verb = "splits" if len(splits) == 1 else "split"
+    splits = np.array(course.visits.biomarkers)[solution.parameters.split]
+    if len(splits):
+        groups = course.membership["subpopulation"].values
+        *sizes, last = (f"sub-population {k} ({(course.assignment == k).sum():,})" for k in groups)
+        verb = "splits" if len(splits) == 1 else "split"
+        found = f"{listing(splits)} {verb} the {subjects} into {', '.join(sizes)} and {last}."
+        return f"{found} {_outweighed(solution)}".strip()
+    if len(solution.findings.numbers) == 1:
+        return f"No biomarker splits: one population was asked for, of all {subjects}."
+    if outweighed := _outweighed(solution):
+        return f"No biomarker splits under this prior. {outweighed}"
+    if solution.findings.numbers[1, -1]:
+        return f"No biomarker splits: these {subjects} differ by degrees, and form no groups."
+    return f"No biomarker splits: there is no evidence of sub-populations in these {subjects}."
+
+
+def orders(solution: Solution, data: xr.Dataset) -> list[str]:
+    """By biomarker, the sub-populations from the furthest along, averaged over the course."""
+    levels = data["mean"].mean("time").to_numpy()[:, 1:] * np.sign(solution.scale.unit)[:, None]
+    found = []
+    for form, level in zip(solution.parameters.forms, levels, strict=True):
+        curves = dict.fromkeys(form.curves[k] for k in np.argsort(-level))
+        sharing = (np.flatnonzero(np.equal(form.curves, curve)) + 1 for curve in curves)
+        found.append(" > ".join(" = ".join(map(str, x)) for x in sharing) * form.split)
+    return found
+
+
+def _outweighed(solution: Solution) -> str:
+    """The splits that the data favour and the prior overrules."""
+    evidence = solution.findings.log_bayes_factor
+    if not (lost := ~solution.parameters.split & (evidence > SOME_EVIDENCE)).any():
+        return ""
     return (
-        f"{listing(splits)} {verb} the {subjects} into sub-population 1 ({first:,}) and "
-        f"sub-population 2 ({second:,})."
+        f"The data favour a split of {listing(np.array(solution.visits.biomarkers)[lost])} (log "
+        f"Bayes factor {'up to ' * int(lost.sum() > 1)}{evidence[lost].max():.1f}), but the prior "
+        f"(β = {solution.beta:g}) outweighs that."
     )
 
 
@@ -30,11 +62,17 @@ def notes(solution: Solution, data: xr.Dataset) -> list[str]:
         said.append("The fit stopped before it converged. Try another seed, or fewer biomarkers.")
     if (outliers := data["outlier"].to_numpy()).any():
         many = (outliers.sum(axis=0) > 2 + 0.02 * len(outliers)).any()
-        advice = " So many suggest a skewed biomarker: take logarithms first." if many else ""
+        advice = " So many suggest errors in the data, or mixed units." if many else ""
         said.append(
             f"Set aside as too far from the curves: {count(int(outliers.sum()), 'value')} of "
             f"{listing(markers[outliers.any(axis=0)])}.{advice}"
         )
+    if (skewed := data["skew"].to_numpy() != 0).any():
+        said.append(f"Skewed, and so fitted on a logarithmic scale: {listing(markers[skewed])}.")
+    if (piled := solution.sides(solution.measured).any(axis=0)).any():
+        said.append(f"Values pile up at a limit, and may lie beyond it: {listing(markers[piled])}.")
+    if (shared := solution.findings.importance < 1).any():
+        said.append(f"These share their noise, and so count for less: {listing(markers[shared])}.")
     change = np.ptp(data["mean"].to_numpy(), axis=2).max(axis=1)
     if (flat := change < data["noise_sd"].to_numpy()).any():
         said.append(

@@ -7,16 +7,20 @@ from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy.special import softmax
 
 from longpkit.core.dpmost.bands import describe_biomarkers
 from longpkit.core.dpmost.bridge import add_covariates
-from longpkit.core.dpmost.conclusions import conclusion, notes
-from longpkit.core.dpmost.intake import read_new_visits
-from longpkit.core.dpmost.search import BETAS
+from longpkit.core.dpmost.conclusions import conclusion, notes, orders
+from longpkit.core.dpmost.forecasting import forecast
+from longpkit.core.dpmost.forms import BETAS
+from longpkit.core.dpmost.intake import read_new_visits, read_rows
 from longpkit.core.dpmost.solution import Solution, beta_value
 from longpkit.core.dpmost.staging import Anchor, anchor, stage
+from longpkit.core.dpmost.stored import from_groups, to_groups
 from longpkit.core.dpmost.subjects import Staging
 from longpkit.core.dpmost.visits import Visits
 from longpkit.core.storage import Groups, save_groups
@@ -31,10 +35,12 @@ if TYPE_CHECKING:
 class Progression(Staging):
     """A fitted disease course: what `fit_progression` returns.
 
-    Sub-population 1 is the one that is further along, over the biomarkers that split.
+    Sub-populations are numbered from the one that is furthest along on average over the biomarkers.
+    A single biomarker may have them in another order, which `biomarker_table` gives.
     """
 
     solution: Solution
+    _zero: float
     _by_beta: dict[float, Progression] = field(default_factory=dict, init=False)
 
     @classmethod
@@ -44,11 +50,32 @@ class Progression(Staging):
         staged = stage(solution, fixed)
         curves = describe_biomarkers(solution, fixed, staged["disease_time"].to_numpy())
         dataset = _labelled(staged.merge(curves), solution.visits)
-        return cls(solution.visits, dataset, solution)
+        return cls(solution.visits, dataset, solution, fixed.zero)
+
+    @property
+    def n_subpopulations(self) -> int:
+        """The number of sub-populations that were found: 1 if nothing splits."""
+        return len(set(zip(*(form.curves for form in self.solution.parameters.forms), strict=True)))
+
+    @property
+    def evidence(self) -> pd.DataFrame:
+        """A row for each number of sub-populations that was tried.
+
+        The log Bayes factor and log prior odds are against one population, under the normal β.
+        `continuum` marks a number whose closest two groups are only halves of one.
+        """
+        number, evidence, prior, continuum = self.solution.findings.numbers.T
+        columns = {
+            "log_bayes_factor": evidence,
+            "log_prior_odds": prior,
+            "probability": softmax(evidence + prior),
+            "continuum": continuum > 0,
+        }
+        return pd.DataFrame(columns, pd.Index(number.astype(int), name="subpopulations"))
 
     @property
     def split_probability(self) -> xr.DataArray:
-        """By biomarker, the probability that it has two sub-trajectories. Above 0.5, it has."""
+        """By biomarker, the probability that it has sub-trajectories. Above 0.5, it has."""
         return self.dataset["split_probability"]
 
     @property
@@ -74,7 +101,7 @@ class Progression(Staging):
 
     @property
     def trajectories(self) -> xr.Dataset:
-        """Mean, SD and 95% band by (biomarker, curve, time); curves are "common", "1" and "2"."""
+        """Mean, SD and 95% band by (biomarker, curve, time); curves are "common", "1", "2", ...."""
         return self.dataset[["mean", "sd", "lower", "upper"]]
 
     @property
@@ -95,7 +122,7 @@ class Progression(Staging):
     @property
     def conclusion(self) -> str:
         """What was found, in a sentence or two."""
-        return conclusion(self, self.splits)
+        return conclusion(self, self.solution)
 
     @property
     def notes(self) -> list[str]:
@@ -103,16 +130,30 @@ class Progression(Staging):
         return notes(self.solution, self.dataset)
 
     def biomarker_table(self) -> pd.DataFrame:
-        """A row per biomarker: direction, split probability, evidence, ξ and noise."""
-        columns = [
-            "direction",
-            "split_probability",
-            "log_bayes_factor",
-            "xi",
-            "noise_sd",
-            "subject_sd",
-        ]
-        return self.dataset[columns].to_dataframe()
+        """A row per biomarker: direction, split probability, evidence, ξ, noise and skew.
+
+        `order` has the sub-populations from the furthest along in that biomarker: "2 > 1 = 3".
+        """
+        columns = ["direction", "split_probability", "log_bayes_factor", "xi", "noise_sd"]
+        table = self.dataset[[*columns, "subject_sd", "skew"]].to_dataframe()
+        return table.assign(order=orders(self.solution, self.dataset))
+
+    def covariate_table(self) -> pd.DataFrame:
+        """How each covariate moves each biomarker's curves, against the average subject's.
+
+        It is for a level, or for one unit of a number. `baseline` and `midpoint` are added, in the
+        user's units, and `rate` and `height` are factors.
+        """
+        contrasts, scale = self.visits.covariates, self.solution.scale
+        effects = self.solution.parameters.effects / np.array([x.scale for x in contrasts])[:, None]
+        effects[..., 0] *= scale.unit[:, None]
+        effects[..., 1] *= scale.duration
+        effects[..., 2:] = np.exp(effects[..., 2:].clip(-50, 50))
+        levels = [self.visits.biomarkers, [x.name for x in contrasts]]
+        index = pd.MultiIndex.from_product(levels, names=["biomarker", "covariate"])
+        return pd.DataFrame(
+            effects.reshape(-1, 4), index, ["baseline", "midpoint", "rate", "height"]
+        )
 
     def with_beta(self, beta: str | float) -> Progression:
         """The result under another prior. It reuses the search, so it is quick."""
@@ -138,6 +179,16 @@ class Progression(Staging):
         new = read_new_visits(visits, self.visits, labels)
         return Staging(new, _labelled(stage(self.solution, self._anchor, new), new))
 
+    def forecast(self, past: Any, rows: Any) -> xr.Dataset:
+        """What will be measured at `rows`, a table of subjects and times.
+
+        `past` has visits, as for `stage`. Subjects that it lacks, or all if it is None, are judged
+        by their visits in the fit. The result has the `mean` and the 95% interval, `lower` and
+        `upper`, by (row, biomarker). The interval is for a new measurement, so it includes noise.
+        """
+        known = None if past is None else read_new_visits(past, self.visits, ())
+        return forecast(self.solution, known, read_rows(rows, self.visits))
+
     def add_to(self, study: Study) -> Study:
         """`study` with the covariates `disease_time` and, if anything splits, `subpopulation`.
 
@@ -146,10 +197,12 @@ class Progression(Staging):
         return add_covariates(self, self.solution.scale.duration, study)
 
     def plot(self, kind: str = "trajectories", **options: Any) -> Figure:
-        """Draw "trajectories", "splits", "memberships", "shifts", "convergence" or "priors".
+        """Draw "trajectories", "splits", "memberships", "shifts", "forecast", "convergence" or
+        "priors".
 
-        "trajectories" and "priors" take `biomarkers`; "trajectories" also takes `truth`, the
-        simulated cohort that was fitted.
+        "trajectories", "forecast" and "priors" take `biomarkers`. "trajectories" also takes
+        `truth`, the simulated cohort that was fitted, and "forecast" a `subject`, its `past` if it
+        is new, and the `horizon` after its last visit.
         """
         from longpkit.plots.progression import PLOTS
 
@@ -163,18 +216,17 @@ class Progression(Staging):
         It holds the columns that were named in the fit, and these further `columns` as labels.
         """
         solution = replace(self.solution, visits=self.visits.keeping(columns))
-        results = self.dataset.drop_vars(["subject", "biomarker"])
-        save_groups(path, "progression", {"results": results, **solution.to_groups()})
+        save_groups(path, "progression", to_groups(solution, self.dataset, self._zero))
 
     @classmethod
     def from_groups(cls, groups: Groups) -> Progression:
         """The result that `save` wrote."""
-        solution = Solution.from_groups(groups)
-        return cls(solution.visits, _labelled(groups["results"], solution.visits), solution)
+        solution, results, zero = from_groups(groups)
+        return cls(solution.visits, _labelled(results, solution.visits), solution, zero)
 
     @cached_property
     def _anchor(self) -> Anchor:
-        return anchor(self.solution)
+        return anchor(self.solution, self._zero)
 
     def __repr__(self) -> str:
         table = self.biomarker_table().to_string(float_format="{:.3g}".format, max_rows=30)

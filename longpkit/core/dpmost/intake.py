@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from longpkit.core.dpmost.adjustment import by_subject, contrasts
 from longpkit.core.dpmost.visits import Visits
 from longpkit.errors import InputError, listing, unknown
 from longpkit.io.cells.tables import read_table
@@ -44,9 +45,10 @@ def read_visits(
     time: str | None,
     biomarkers: Iterable[str] | None = None,
     labels: Iterable[str] = (),
-    first_date: str | None = None,
+    covariates: Iterable[str] = (),
+    fitted: Visits | None = None,
 ) -> Visits:
-    """The named columns as numbers. Dates become days since `first_date`, or the earliest."""
+    """The named columns as numbers. Dates and covariates are counted as in `fitted`, if given."""
     if isinstance(source, Study):
         subject, time = subject or source.subject, time or source.time
         biomarkers = [
@@ -59,6 +61,8 @@ def read_visits(
     subject, time, *labels = (
         names.find(x, frame.columns) for x in [subject, time, *_listed(labels)]
     )
+    covariates = list(dict.fromkeys(names.find(x, frame.columns) for x in _listed(covariates)))
+    labels += [name for name in covariates if name not in labels]
     if biomarkers is None:
         others = [name for name in frame if name not in (subject, time, *labels)]
         biomarkers = [name for name in others if not names.is_unnamed(name)]
@@ -76,6 +80,7 @@ def read_visits(
 
     notes = Notes()
     sheet = samples.tidy_columns(frame[[subject, time, *labels]], subject, time, notes)
+    first_date = fitted.first_date if fitted else None
     sheet, first_date = _with_numeric_times(sheet, subject, time, first_date, notes)
     whole = frame.loc[:, ~frame.columns.duplicated()].assign(**dict(sheet.items()))
     refuse_restarting_ids(whole, subject, time, "Give each subject an id of its own.")
@@ -87,9 +92,12 @@ def read_visits(
         notes.warn(
             f"{count(int(again.sum()), 'row')} repeat an earlier row exactly, and count again."
         )
+    for name in covariates:
+        table[name] = by_subject(table, subject, name)
+    coding = fitted.covariates if fitted else contrasts(table.drop_duplicates(subject)[covariates])
     notes.speak_up()
     unused = frame.loc[np.asarray(usable), ~frame.columns.duplicated()].drop(columns=used)
-    return Visits(table, subject, time, markers, notes.all, first_date, unused)
+    return Visits(table, subject, time, markers, notes.all, first_date, coding, unused)
 
 
 def read_new_visits(source: Any, fitted: Visits, labels: Iterable[str]) -> Visits:
@@ -101,17 +109,33 @@ def read_new_visits(source: Any, fitted: Visits, labels: Iterable[str]) -> Visit
         raise InputError(f"The new visits have none of the biomarkers {listing(absent)}. Add them.")
     frame = samples.with_roles_as_columns(frame, fitted.biomarkers)
     frame = frame.assign(**dict.fromkeys(absent, np.nan))
+    covariates = [contrast.column for contrast in fitted.covariates]
     new = read_visits(
-        frame, fitted.subject, fitted.time, fitted.biomarkers, labels, fitted.first_date
+        frame, fitted.subject, fitted.time, fitted.biomarkers, labels, covariates, fitted
     )
-    if (new.first_date is None) != (fitted.first_date is None):
-        form = "numbers in the same unit" if fitted.first_date is None else "dates"
-        raise InputError(f"Give the times in column {fitted.time!r} as in the fit: as {form}.")
+    _check_clock(new.first_date, fitted)
     if absent:
         warning = Notes()
         warning.warn(f"The new visits lack {listing(absent)}, and are staged by the rest.")
         warning.speak_up()
     return new
+
+
+def read_rows(source: Any, fitted: Visits) -> pd.DataFrame:
+    """The subject and the time of each row, on the clock of `fitted`."""
+    frame = samples.with_roles_as_columns(as_table(source), [fitted.subject, fitted.time])
+    subject, time = (names.find(name, frame.columns) for name in (fitted.subject, fitted.time))
+    sheet = samples.tidy_columns(frame[[subject, time]], subject, time, Notes())
+    sheet, first_date = _with_numeric_times(sheet, subject, time, fitted.first_date, Notes())
+    if (
+        blank := (sheet[subject].isna() | ~np.isfinite(sheet[time].astype(float))).to_numpy()
+    ).any():
+        raise InputError(
+            f"Row {blank.argmax() + 1} of the rows to forecast lacks a subject or a time. Fill it "
+            "in, or remove the row."
+        )
+    _check_clock(first_date, fitted)
+    return sheet[[subject, time]]
 
 
 def given_signs(directions: Mapping[str, str] | None, biomarkers: list[str]) -> np.ndarray:
@@ -124,6 +148,12 @@ def given_signs(directions: Mapping[str, str] | None, biomarkers: list[str]) -> 
             raise unknown(f"direction for {name!r} called", direction, SIGNS)
         signs[name] = SIGNS[direction]
     return signs.to_numpy()
+
+
+def _check_clock(first_date: str | None, fitted: Visits) -> None:
+    if (first_date is None) != (fitted.first_date is None):
+        form = "numbers in the same unit" if fitted.first_date is None else "dates"
+        raise InputError(f"Give the times in column {fitted.time!r} as in the fit: as {form}.")
 
 
 def _listed(columns: Iterable[str]) -> list[str]:

@@ -1,146 +1,159 @@
-"""The likelihood with every subject's shift, sub-population and offsets integrated out."""
+"""The likelihood with every subject's sub-population, stage, pace and offsets integrated out."""
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from longpkit.core.dpmost.cohort import Cohort, Grid
+from longpkit.core.dpmost.cohort import Cohort
 from longpkit.core.dpmost.parameters import (
-    CURVE,
+    END,
+    FIRST_SHARE,
+    LOG_EDGE,
+    LOG_LAG_SD,
     LOG_NOISE,
     LOG_OFFSET,
-    LOGIT_SHARE,
+    LOG_PACE_SD,
     OWN_LOG_OFFSET,
-    WINDOW,
+    SKEW,
+    SPAN_WEIGHT,
     Parameters,
+    design,
     log_prior,
-    window_prior,
+    sigmoid,
+    sigmoid_slopes,
 )
-
-TICKS_PER_STEP = 32
+from longpkit.core.dpmost.quadrature import (
+    CENTRE,
+    LOG_PACE,
+    PACE_SPREAD,
+    PIVOT,
+    SPREAD,
+    Data,
+    Model,
+    Slopes,
+    integrate,
+    rule,
+)
+from longpkit.core.dpmost.skew import straighten
 
 
 @dataclass(frozen=True)
 class Evaluation:
     """The log posterior at a point, its gradient, and what the point implies for each subject.
 
-    `weights` are posterior probabilities by (subject, shift, sub-population), and `shift_prior`
-    holds prior probabilities by (subject, shift).
+    By (subject, sub-population), `joint` is the log density up to a constant, `membership` the
+    probability, and `boxes` and `nodes` describe the stage and pace as in `quadrature`.
     """
 
     parameters: Parameters
     value: float
     gradient: np.ndarray
-    weights: np.ndarray
-    shift_prior: np.ndarray
+    joint: np.ndarray
+    membership: np.ndarray
+    boxes: np.ndarray
+    nodes: np.ndarray
 
 
 class Likelihood:
-    """A cohort laid out on a grid.
+    """A cohort, ready to be evaluated. If `fine`, it uses many more nodes and keeps them all."""
 
-    Visit times are rounded to the grid's step, so that all subjects share one small table of
-    curve values and sums over visits are sparse matrix products. Times stay all but exact if
-    there are few distinct ones, or if `exact` is set.
-    """
+    def __init__(self, cohort: Cohort, fine: bool = False) -> None:
+        self.cohort, self._fine = cohort, fine
+        self._values = np.ascontiguousarray(np.nan_to_num(cohort.values).T)
+        bounds = np.append(cohort.first_rows, len(cohort.time))
+        seen = np.ascontiguousarray(cohort.seen.T)
+        self._data = Data(bounds, cohort.time.copy(), self._values, seen, cohort.importance.copy())
+        self._designs: dict[int, np.ndarray] = {}
 
-    def __init__(self, cohort: Cohort, grid: Grid, exact: bool = False) -> None:
-        self.cohort, self.grid = cohort, grid
-        ticks = np.rint(cohort.time / grid.step * TICKS_PER_STEP)
-        rounded = np.rint(ticks / TICKS_PER_STEP) * TICKS_PER_STEP
-        if not exact and len(np.unique(ticks)) > len(np.unique(rounded)):
-            ticks = rounded
-        lags, lag = np.unique(ticks, return_inverse=True)
-        reached = (lags[:, None] + TICKS_PER_STEP * np.arange(grid.size)).ravel()
-        nodes, self._node = np.unique(reached, return_inverse=True)
-        self._times = grid.start + nodes * grid.step / TICKS_PER_STEP
-
-        markers, subjects = cohort.values.shape[1], cohort.subjects
-        cells = np.arange(markers * len(nodes) * 2).reshape(markers, -1, 2)
-        self._cell = cells[:, self._node].ravel()
-        visit, marker = np.nonzero(cohort.seen)
-        subject, column = cohort.subject[visit], marker * len(lags) + lag[visit]
-        values, ones = cohort.values[visit, marker], np.ones(len(visit))
-        width = markers * len(lags)
-        self._values = csr_array((values, (subject, column)), (subjects, width))
-        self._visits = csr_array((ones, (subject, column)), (subjects, width))
-        self._series = csr_array(
-            (ones, (marker * subjects + subject, column)), (markers * subjects, width)
-        )
-        self._transposed = [part.T.tocsr() for part in (self._values, self._visits, self._series)]
-        filled = np.nan_to_num(cohort.values)
-        self._sums, self._squares = cohort.by_subject(filled).T, cohort.by_subject(filled**2).T
-        self._squares += (cohort.counts * cohort.blur).T
-
-    def __call__(self, parameters: Parameters, weights: np.ndarray | None = None) -> Evaluation:
-        """Evaluate the log posterior or, given `weights`, its expectation under them as in EM."""
-        counts, subjects = self.cohort.counts.T, self.cohort.subjects
-        markers, states = len(counts), 2 * self.grid.size
-        variance, ratio = parameters.noise_variance[:, None], parameters.offset_ratio[:, None]
-        shrinkage = ratio / (1 + counts * ratio)
-        curves, slopes = parameters.curves(self._times)
-        table = curves.ravel()[self._cell].reshape(markers, -1)
-        scaled = table / variance
-        residual_sums = (self._series @ table.reshape(-1, states)).reshape(markers, subjects, -1)
-        np.subtract(self._sums[..., None], residual_sums, out=residual_sums)
-        residual_squares = residual_sums**2
-
-        joint = self._values @ scaled.reshape(-1, states)
-        joint -= self._visits @ (scaled * table).reshape(-1, states) / 2
-        joint += np.einsum("bj,bjs->js", shrinkage / variance / 2, residual_squares)
-        shift_prior, window_slopes = window_prior(parameters, self.grid.shifts, self.cohort.spans)
-        joint += np.log(shift_prior).repeat(2, axis=1)
-        joint += np.tile(np.log(parameters.shares), self.grid.size)
-        if weights is None:
-            peak = joint.max(axis=1, keepdims=True)
-            # The floor keeps out subnormal numbers, on which processors are very slow.
-            flat = np.exp(np.maximum(joint - peak, -100))
-            total = flat.sum(axis=1, keepdims=True)
-            flat /= total
-            value = np.sum(peak + np.log(total))
-        else:
-            flat = weights.reshape(subjects, -1)
-            value = np.vdot(flat, joint)
-        determinants = counts * np.log(variance) + np.log1p(counts * ratio)
-        value -= np.sum(determinants + self._squares / variance) / 2
-
-        # The gradient is that of the complete data, averaged over the weights (Fisher's identity).
-        prior_value, gradient = log_prior(parameters)
+    def __call__(self, parameters: Parameters, boxes: np.ndarray | None = None) -> Evaluation:
+        """Evaluate the log posterior. The `boxes` of a point nearby save time."""
+        cohort, shared, groups = self.cohort, parameters.shared, parameters.groups
+        variance, ratio = parameters.noise_variance, parameters.offset_ratio
+        value, gradient = log_prior(parameters)
         by = parameters.at(gradient)
-        values_t, visits_t, series_t = self._transposed
-        observed = (values_t @ flat).reshape(markers, -1)
-        pull = observed - (visits_t @ flat).reshape(markers, -1) * table
-        squares = self._squares.sum(axis=1) - np.einsum("bc,bc->b", observed + pull, table)
-        explained = shrinkage * np.einsum("bjs,js->bj", residual_squares, flat) / variance
-        residual_sums *= flat
-        residual_sums *= shrinkage[..., None]
-        pull -= (series_t @ residual_sums.reshape(-1, states)).reshape(markers, -1)
-        pull = np.bincount(self._cell, pull.ravel()).reshape(markers, -1) / variance
-        by.markers[:, CURVE] += np.einsum(
-            "pbc,bc->bp", slopes.reshape(len(slopes), markers, -1), pull
+        straight, log_slope, moved, tilted = straighten(self._values, parameters.skew[:, None])
+        data = self._data._replace(values=straight)
+        value += cohort.importance @ log_slope.sum(axis=1)
+
+        curves, shares = self.curves(parameters), parameters.shares
+        window = shared[END], np.exp(shared[LOG_EDGE]), shared[SPAN_WEIGHT]
+        model = Model(
+            curves,
+            variance,
+            ratio,
+            parameters.lag_ratio,
+            np.log(shares),
+            parameters.pace_sd,
+            *window,
         )
-        by.markers[:, LOG_NOISE] += squares / variance[:, 0] - (explained + counts).sum(1)
-        offsets = (explained / (1 + counts * ratio) - counts * shrinkage).sum(axis=1)
+        points = self._rule(parameters)
+        boxes = self._first_boxes(parameters) if boxes is None else boxes.copy()
+        nodes = np.empty((cohort.subjects if self._fine else 1, groups, *points.shape))
+        slopes = Slopes(*map(np.zeros_like, [curves, straight, ratio, ratio, ratio, np.zeros(4)]))
+        joint = integrate(data, model, points, boxes, nodes, slopes)
+        marginal = np.logaddexp.reduce(joint, axis=1, keepdims=True)
+        membership = np.exp(joint - marginal)
+
+        # The rest of the density is the same at every node.
+        lasting, counts = cohort.counts * ratio, cohort.importance * cohort.counts.sum(axis=0)
+        value += marginal.sum() - counts @ (np.log(variance) + cohort.blur / variance) / 2
+        value -= np.log1p(lasting).sum(axis=0) @ cohort.importance / 2
+        offsets = slopes.log_offset - cohort.importance * (lasting / (1 + lasting)).sum(axis=0)
+        matrix = self.design(groups)
+        by_curves = slopes.curves.transpose(2, 0, 1, 3).reshape(len(ratio), -1)
+        by.markers[:] += by_curves @ matrix.reshape(-1, matrix.shape[-1])
+        by.markers[:, SKEW] += np.vecdot(slopes.values, moved) + cohort.importance * tilted.sum(1)
+        by.markers[:, LOG_NOISE] += slopes.log_noise + counts * (cohort.blur / variance - 1)
         by.markers[:, OWN_LOG_OFFSET] += offsets
         by.shared[LOG_OFFSET] += offsets.sum()
+        by.shared[LOG_LAG_SD] += slopes.log_lag.sum()
+        by.shared[LOG_PACE_SD:FIRST_SHARE] += slopes.shared
+        by.shared[FIRST_SHARE:] += membership.sum(axis=0) - cohort.subjects * shares
+        return Evaluation(parameters, value, gradient, joint, membership, boxes, nodes)
 
-        weights = flat.reshape(subjects, -1, 2)
-        by.shared[LOGIT_SHARE] += weights[..., 1].sum() - subjects * parameters.shares[1]
-        surplus = weights[..., 0] + weights[..., 1] - shift_prior
-        by.shared[WINDOW] += window_slopes.reshape(4, -1) @ surplus.ravel()
-        return Evaluation(parameters, value + prior_value, gradient, weights, shift_prior)
+    def design(self, groups: int) -> np.ndarray:
+        """`parameters.design` for this cohort."""
+        if groups not in self._designs:
+            self._designs[groups] = design(self.cohort.covariates, groups)
+        return self._designs[groups]
 
-    def by_biomarker(self, parameters: Parameters) -> np.ndarray:
-        """Log likelihoods by (biomarker, subject, shift, sub-population), without constants."""
-        counts, states = self.cohort.counts.T, 2 * self.grid.size
-        tables = parameters.curves(self._times)[0].ravel()[self._cell].reshape(-1, states)
-        lags, result = len(tables) // len(counts), []
-        pairs = zip(parameters.noise_variance, parameters.offset_ratio, strict=True)
-        for marker, (variance, ratio) in enumerate(pairs):
-            own = slice(marker * lags, (marker + 1) * lags)
-            table, visits, count = tables[own], self._visits[:, own], counts[marker, :, None]
-            sums = self._sums[marker, :, None] - visits @ table
-            squares = visits @ table**2 - 2 * self._values[:, own] @ table
-            squares += self._squares[marker, :, None] - ratio / (1 + count * ratio) * sums**2
-            result.append(squares / variance + count * np.log(variance) + np.log1p(count * ratio))
-        return -np.reshape(result, (*counts.shape, -1, 2)) / 2
+    def curves(self, parameters: Parameters) -> np.ndarray:
+        """The four terms of each curve, by (subject, sub-population, biomarker)."""
+        matrix = self.design(parameters.groups)
+        terms = matrix.reshape(-1, matrix.shape[-1]) @ parameters.markers.T
+        return np.ascontiguousarray(terms.reshape(*matrix.shape[:3], -1).mT)
+
+    def disease_times(self, point: Evaluation) -> np.ndarray:
+        """Where each visit most likely lies, by (visit, sub-population)."""
+        time, boxes = self.cohort.time[:, None], point.boxes[self.cohort.subject]
+        if not self.cohort.shifts:
+            return time.repeat(point.parameters.groups, axis=1)
+        pace = np.exp(boxes[..., LOG_PACE] * point.parameters.paced)
+        return boxes[..., CENTRE] + pace * (time - boxes[..., PIVOT])
+
+    def expected(self, point: Evaluation) -> np.ndarray:
+        """The curves at `disease_times`, by (visit, sub-population, biomarker)."""
+        terms = self.curves(point.parameters)[self.cohort.subject]
+        return sigmoid(terms, self.disease_times(point)[..., None])
+
+    def rates(self, point: Evaluation) -> np.ndarray:
+        """How fast the curves rise there."""
+        terms = self.curves(point.parameters)[self.cohort.subject]
+        return -sigmoid_slopes(terms, self.disease_times(point)[..., None])[..., 1]
+
+    def _rule(self, parameters: Parameters) -> np.ndarray:
+        if not self.cohort.shifts:
+            return rule(1, 1)
+        if self._fine:
+            return rule(64, 9) if parameters.paced else rule(128, 1)
+        return rule(16, 5) if parameters.paced else rule(32, 1)
+
+    def _first_boxes(self, parameters: Parameters) -> np.ndarray:
+        """Boxes that hold all of the prior."""
+        shared, spans = parameters.shared, self.cohort.spans[:, None]
+        room = shared[END] - shared[SPAN_WEIGHT] * spans
+        boxes = np.zeros((len(spans), parameters.groups, 5))
+        boxes[..., CENTRE], boxes[..., PIVOT] = (room + spans) / 2, spans / 2
+        boxes[..., SPREAD] = np.abs(room) / 6 + 2 * np.exp(shared[LOG_EDGE])
+        boxes[..., PACE_SPREAD] = np.exp(shared[LOG_PACE_SD])
+        return boxes

@@ -4,63 +4,87 @@ All of it is on the standard scale: every biomarker rises and has an SD near 1, 
 runs from about 0 to 1. docs/progression.md has the mathematics.
 """
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
-# Columns of `Parameters.markers`. A sub-population's shape is the centre -/+ half the gap.
-BASELINE, MIDPOINT, LOG_RATE, LOG_HEIGHT, MIDPOINT_GAP = range(5)
-SHAPE, GAP, CURVE = slice(1, 4), slice(4, 7), slice(0, 7)
-LOG_NOISE, OWN_LOG_OFFSET = 7, 8
-# Entries of `Parameters.shared`. The last four describe the window in which visits fall.
-LOG_OFFSET, LOGIT_SHARE, END, LOG_EARLY_EDGE, LOG_LATE_EDGE, SPAN_WEIGHT = range(6)
-WINDOW = slice(2, 6)
+# A biomarker's row starts with these. Then come a shape (midpoint, log rate and log height) for
+# each sub-population, and the effects of each covariate on the baseline and the shape.
+BASELINE, SKEW, LOG_NOISE, OWN_LOG_OFFSET, FIRST_SHAPE = range(5)
+# The shared values start with these, and end with a log weight for each sub-population.
+LOG_OFFSET, LOG_LAG_SD, LOG_PACE_SD, END, LOG_EDGE, SPAN_WEIGHT, FIRST_SHARE = range(7)
 
-SIDES = np.array([-0.5, 0.5])
-
-# Mean and SD of independent normal priors, in the order above.
-MARKER_PRIOR = np.array(
-    [
-        (-1.0, 1.0),
-        (0.5, 0.3),
-        (np.log(12), 0.6),
-        (np.log(2.3), 0.6),
-        (0.0, 0.25),
-        (0.0, 0.5),
-        (0.0, 0.5),
-        (np.log(0.6), np.inf),
-        (0.0, 0.5),
-    ]
-)
+# Means and SDs of normal priors, in the order above.
+ROW_PRIOR = np.array([(-1.0, 1.0), (0.0, 0.4), (np.log(0.4), 1.5), (0.0, 0.5)])
+SHAPE_PRIOR = np.array([(0.5, 0.3), (np.log(12), 0.6), (np.log(2.3), 0.6)])
 SHARED_PRIOR = np.array(
     [
         (np.log(0.1), 1.5),
-        (0.0, 1.0),
+        (np.log(0.015), 0.8),
+        (np.log(0.15), 1.0),
         (1.0, 0.4),
-        (np.log(0.03), 0.7),
-        (np.log(0.03), 0.7),
+        (np.log(0.03), 0.6),
         (0.7, 0.5),
     ]
 )
-# The noise variance has an inverse gamma prior, worth one residual of this squared size.
-NOISE_PRIOR_SQUARE = 0.05
+SHARE_SD = 0.7
+# The SDs of the difference between two curves' shapes, and of a covariate's effects.
+GAP_SD = np.array([0.3, 0.35, 0.35])
+EFFECT_SD = np.array([1.0, 0.2, 0.3, 0.3])
+
+
+class Form(NamedTuple):
+    """The curve that each sub-population follows in a biomarker, and whether that is skewed."""
+
+    curves: tuple[int, ...]
+    skewed: bool = False
+
+    def following(self, curves: Iterable[int]) -> Form:
+        """The form with these curves, numbered from 0 in order of appearance."""
+        numbers: dict[int, int] = {}
+        return Form(tuple(numbers.setdefault(x, len(numbers)) for x in curves), self.skewed)
+
+    @property
+    def split(self) -> bool:
+        """Whether there is more than one curve."""
+        return any(self.curves)
 
 
 @dataclass(frozen=True)
 class Parameters:
-    """A point in the model: a row per biomarker, the shared values, and which biomarkers split."""
+    """A point in a model: a row and a form per biomarker, and the shared values.
+
+    If `paced`, each subject has its own pace; if `lagged`, its own small lag in each biomarker.
+    """
 
     markers: np.ndarray
     shared: np.ndarray
-    split: np.ndarray
+    forms: tuple[Form, ...]
+    paced: bool
+    lagged: bool
 
     @classmethod
-    def typical(cls, biomarkers: int) -> Parameters:
-        """The centre of the prior, with no split."""
-        markers = np.tile(MARKER_PRIOR[:, 0], (biomarkers, 1))
-        return cls(markers, SHARED_PRIOR[:, 0].copy(), np.zeros(biomarkers, bool))
+    def typical(
+        cls, skewed: Iterable[bool], covariates: int, paced: bool, lagged: bool
+    ) -> Parameters:
+        """The centre of the prior, with one population."""
+        forms = tuple(Form((0,), bool(x)) for x in skewed)
+        markers = np.tile(row_mean(1, covariates), (len(forms), 1))
+        return cls(markers, np.append(SHARED_PRIOR[:, 0], 0), forms, paced, lagged)
+
+    @property
+    def groups(self) -> int:
+        """The number of sub-populations."""
+        return len(self.shared) - FIRST_SHARE
+
+    @property
+    def split(self) -> np.ndarray:
+        """Which biomarkers have more than one curve."""
+        return np.array([form.split for form in self.forms])
 
     @property
     def vector(self) -> np.ndarray:
@@ -68,16 +92,21 @@ class Parameters:
         return np.concatenate([self.markers.ravel(), self.shared])
 
     @property
-    def free(self) -> np.ndarray:
-        """Which entries of `vector` may move: all but the gaps of whole biomarkers."""
-        markers = np.ones(self.markers.shape, bool)
-        markers[~self.split, GAP] = False
-        return np.concatenate([markers.ravel(), np.ones(len(self.shared), bool)])
+    def shapes(self) -> np.ndarray:
+        """A view by (biomarker, sub-population, midpoint or log rate or log height)."""
+        columns = self.markers[:, FIRST_SHAPE : FIRST_SHAPE + 3 * self.groups]
+        return columns.reshape(len(columns), self.groups, 3)
 
     @property
-    def shapes(self) -> np.ndarray:
-        """Midpoint, log rate and log height, by (biomarker, quantity, sub-population)."""
-        return self.markers[:, SHAPE, None] + self.markers[:, GAP, None] * SIDES
+    def effects(self) -> np.ndarray:
+        """A view by (biomarker, covariate, baseline or term of the shape)."""
+        columns = self.markers[:, FIRST_SHAPE + 3 * self.groups :]
+        return columns.reshape(len(columns), columns.shape[1] // 4, 4)
+
+    @property
+    def skew(self) -> np.ndarray:
+        """Each biomarker's skew."""
+        return self.markers[:, SKEW]
 
     @property
     def noise_variance(self) -> np.ndarray:
@@ -90,84 +119,131 @@ class Parameters:
         return np.exp(2 * (self.shared[LOG_OFFSET] + self.markers[:, OWN_LOG_OFFSET]))
 
     @property
+    def pace_sd(self) -> float:
+        """The SD of subjects' log pace."""
+        return float(np.exp(self.shared[LOG_PACE_SD])) if self.paced else 0.0
+
+    @property
+    def lag_ratio(self) -> np.ndarray:
+        """The variance of subjects' lags, over that of each biomarker's noise."""
+        return self.lagged * np.exp(2 * self.shared[LOG_LAG_SD]) / self.noise_variance
+
+    @property
     def shares(self) -> np.ndarray:
-        """The prior probabilities of the two sub-populations."""
-        return expit(2 * SIDES * self.shared[LOGIT_SHARE])
+        """The prior probabilities of the sub-populations."""
+        weights = np.exp(self.shared[FIRST_SHARE:])
+        return weights / weights.sum()
+
+    @cached_property
+    def prior(self) -> Prior:
+        """The prior of this model."""
+        return _prior(self.forms, self.effects.shape[1])
 
     def at(self, vector: np.ndarray) -> Parameters:
         """The same model with other values."""
         size = self.markers.size
-        return Parameters(vector[:size].reshape(self.markers.shape), vector[size:], self.split)
+        markers = vector[:size].reshape(self.markers.shape)
+        return Parameters(markers, vector[size:], self.forms, self.paced, self.lagged)
 
-    def splitting(self, split: np.ndarray, gaps: np.ndarray | None = None) -> Parameters:
-        """The model in which just these biomarkers split, by new `gaps` if they are given."""
-        markers = self.markers.copy()
-        markers[:, GAP] = split[:, None] * (markers[:, GAP] if gaps is None else gaps)
-        shared = self.shared.copy()
-        shared[LOGIT_SHARE] *= split.any()
-        return Parameters(markers, shared, split)
+    def with_forms(self, forms: Iterable[Form], rows: np.ndarray | None = None) -> Parameters:
+        """Another model, at the nearest point to these `rows` or to the present ones."""
+        other = replace(self, forms=tuple(forms), shared=self.shared.copy())
+        prior = other.prior
+        distance = (self.markers if rows is None else rows) - prior.mean
+        allowed = np.matvec(prior.covariance, np.matvec(prior.precision, distance))
+        return replace(other, markers=prior.mean + allowed)
 
-    def relabelled(self) -> Parameters:
-        """The same model with its two sub-populations exchanged."""
-        shared = self.shared.copy()
-        shared[LOGIT_SHARE] *= -1
-        return replace(self.splitting(self.split, -self.markers[:, GAP]), shared=shared)
-
-    def curves(self, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Values by (biomarker, time, sub-population), and their derivatives by `CURVE`.
-
-        `times` is one row for both sub-populations, or has a column for each.
-        """
-        midpoint, log_rate, log_height = self.shapes.transpose(1, 0, 2)[:, :, None, :]
-        rate = np.exp(log_rate)
-        position = rate * (times.reshape(len(times), -1) - midpoint)
-        progress = expit(position)
-        rise = np.exp(log_height) * progress
-        bend = rise * (1 - progress)
-        slopes = np.empty((CURVE.stop, *rise.shape))
-        slopes[BASELINE] = 1
-        slopes[SHAPE] = -rate * bend, position * bend, rise
-        slopes[GAP] = slopes[SHAPE] * SIDES
-        return self.markers[:, BASELINE, None, None] + rise, slopes
+    def regrouped(self, sources: Sequence[int]) -> Parameters:
+        """The model whose sub-populations are copies of these, which share out their subjects."""
+        sources = list(sources)
+        parts = self.markers[:, :FIRST_SHAPE], self.shapes[:, sources], self.effects
+        markers = np.hstack([part.reshape(len(part), part[0].size) for part in parts])
+        weights = self.shared[FIRST_SHARE:][sources] - np.log(np.bincount(sources)[sources])
+        shared = np.append(self.shared[:FIRST_SHARE], weights - weights.mean())
+        forms = tuple(form.following(form.curves[k] for k in sources) for form in self.forms)
+        return Parameters(markers, shared, forms, self.paced, self.lagged)
 
 
-@cache
-def prior(biomarkers: int) -> tuple[np.ndarray, np.ndarray]:
-    """The prior mean and precision of each entry of `Parameters.vector`."""
-    mean, sd = np.vstack([np.tile(MARKER_PRIOR, (biomarkers, 1)), SHARED_PRIOR]).T
-    return mean, sd**-2
+class Prior(NamedTuple):
+    """Normal priors of the rows and of the shared values.
+
+    A form ties curves together, or holds the skew at 0, by leaving its row's covariance singular.
+    So one optimiser and one formula for the evidence serve all models.
+    """
+
+    mean: np.ndarray
+    covariance: np.ndarray
+    precision: np.ndarray
+    shared_mean: np.ndarray
+    shared_variance: np.ndarray
 
 
 def log_prior(parameters: Parameters) -> tuple[float, np.ndarray]:
     """The log prior density, without its constants, and its gradient."""
-    mean, precision = prior(len(parameters.markers))
-    distance = parameters.vector - mean
-    gradient = -precision * distance
-    value = gradient @ distance / 2
-    pull = NOISE_PRIOR_SQUARE / parameters.noise_variance
-    parameters.at(gradient).markers[:, LOG_NOISE] += pull - 1
-    return value - np.sum(parameters.markers[:, LOG_NOISE] + pull / 2), gradient
+    prior = parameters.prior
+    rows, shared = parameters.markers - prior.mean, parameters.shared - prior.shared_mean
+    by_rows, by_shared = np.matvec(prior.precision, rows), shared / prior.shared_variance
+    value = -(np.vdot(rows, by_rows) + shared @ by_shared) / 2
+    return value, -np.concatenate([by_rows.ravel(), by_shared])
 
 
-def window_prior(
-    parameters: Parameters, shifts: np.ndarray, spans: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The prior of the first visit's time by (subject, shift), and its log's slopes by `WINDOW`.
+def row_mean(groups: int, covariates: int) -> np.ndarray:
+    """The prior mean of a biomarker's row."""
+    return np.concatenate(
+        [ROW_PRIOR[:, 0], *[SHAPE_PRIOR[:, 0]] * groups, np.zeros(4 * covariates)]
+    )
 
-    The density is flat between two logistic edges, and a longer follow-up must start earlier.
-    The slopes leave out the normalising constant.
-    """
-    end, log_early, log_late, span_weight = parameters.shared[WINDOW]
-    late_edge = np.exp(log_late)
-    early = -shifts / np.exp(log_early)
-    late = (shifts + span_weight * spans[:, None] - end) / late_edge
-    before, after = (np.exp(edge.clip(-200, 200)) for edge in (early, late))
-    density = 1 / ((1 + before) * (1 + after))
-    density /= density.sum(axis=1, keepdims=True)
-    beyond = after / (1 + after)
-    slopes = np.empty((4, *late.shape))
-    slopes[0] = beyond / late_edge
-    slopes[1] = before / (1 + before) * early
-    slopes[2] = beyond * late
-    slopes[3] = -slopes[0] * spans[:, None]
-    return density, slopes
+
+@cache
+def row_covariance(form: Form, covariates: int) -> np.ndarray:
+    """The prior covariance of a biomarker's row."""
+    groups = len(form.curves)
+    own = np.concatenate([ROW_PRIOR[:, 1], np.zeros(3 * groups), np.tile(EFFECT_SD, covariates)])
+    own[SKEW] *= form.skewed
+    matrix, shapes = np.diag(own**2), slice(FIRST_SHAPE, FIRST_SHAPE + 3 * groups)
+    apart = np.not_equal.outer(form.curves, form.curves)
+    matrix[shapes, shapes] = np.kron(np.ones(apart.shape), np.diag(SHAPE_PRIOR[:, 1] ** 2))
+    matrix[shapes, shapes] -= np.kron(apart, np.diag(GAP_SD**2 / 2))
+    return matrix
+
+
+@cache
+def _row_precision(form: Form, covariates: int) -> np.ndarray:
+    return np.linalg.pinv(row_covariance(form, covariates), 1e-10, hermitian=True)
+
+
+@lru_cache(16)
+def _prior(forms: tuple[Form, ...], covariates: int) -> Prior:
+    groups = len(forms[0].curves)
+    mean, sd = np.vstack([SHARED_PRIOR, *[(0, SHARE_SD)] * groups]).T
+    covariance = np.array([row_covariance(form, covariates) for form in forms])
+    precision = np.array([_row_precision(form, covariates) for form in forms])
+    return Prior(row_mean(groups, covariates), covariance, precision, mean, sd**2)
+
+
+def design(covariates: np.ndarray, groups: int) -> np.ndarray:
+    """What takes a biomarker's row to a subject's curve, by (subject, group, term, entry)."""
+    subjects, columns = covariates.shape
+    first_effect = FIRST_SHAPE + 3 * groups
+    matrix = np.zeros((subjects, groups, 4, first_effect + 4 * columns))
+    matrix[:, :, 0, BASELINE] = 1
+    matrix[:, :, 1:, FIRST_SHAPE:first_effect] = np.eye(3 * groups).reshape(groups, 3, -1)
+    matrix[..., first_effect:] = np.kron(covariates[:, None, None, :], np.eye(4))
+    return matrix
+
+
+def sigmoid(terms: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Curves whose last axis has baseline, midpoint, log rate and log height, at `times`."""
+    baseline, midpoint, log_rate, log_height = np.moveaxis(terms, -1, 0)
+    return baseline + np.exp(log_height) * expit(np.exp(log_rate) * (times - midpoint))
+
+
+def sigmoid_slopes(terms: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """The derivatives of `sigmoid` by its four terms, along a last axis."""
+    _, midpoint, log_rate, log_height = np.moveaxis(terms, -1, 0)
+    rate = np.exp(log_rate)
+    position = rate * (times - midpoint)
+    progress = expit(position)
+    rise = np.exp(log_height) * progress
+    bend = rise * (1 - progress)
+    return np.stack([np.ones(rise.shape), -rate * bend, position * bend, rise], axis=-1)

@@ -1,285 +1,216 @@
-"""Finding out which biomarkers split, and the evidence for each."""
+"""Finding out how many sub-populations there are, which biomarkers split, and the evidence."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from longpkit.core.dpmost.cohort import Cohort, Grid
-from longpkit.core.dpmost.curvature import curve_entries, linearise
+from longpkit.core.dpmost.censoring import censored, find_limits, refilled
+from longpkit.core.dpmost.cleaning import cleaned
+from longpkit.core.dpmost.cohort import Cohort
+from longpkit.core.dpmost.continuum import closest_pair, separation
+from longpkit.core.dpmost.division import MANY_BIOMARKERS, divide
+from longpkit.core.dpmost.forms import (
+    Change,
+    changed,
+    changes,
+    distinct,
+    improve,
+    log_model_prior,
+    normal_penalty,
+    score,
+)
 from longpkit.core.dpmost.likelihood import Likelihood
 from longpkit.core.dpmost.optimise import Mode, climb
-from longpkit.core.dpmost.parameters import (
-    GAP,
-    LOG_OFFSET,
-    LOGIT_SHARE,
-    MARKER_PRIOR,
-    MIDPOINT_GAP,
-    OWN_LOG_OFFSET,
-    SHAPE,
-    Parameters,
-)
-from longpkit.core.dpmost.start import expected_values, without_outliers
+from longpkit.core.dpmost.parameters import Form, Parameters, sigmoid
 from longpkit.core.progress import Progress
 
-# β for the supplement's three priors, per subject.
-BETAS = {"low": 0.01, "normal": 0.1, "high": 1.0}
-
-# Starts are tried on a sample of a large cohort; all decisions use everyone.
-SAMPLED_SUBJECTS = 200
-RANDOM_STARTS = 6
-RESTARTS = 5
-ODD_STARTS = 4
-FINALISTS = 4
-# Refits decide this many of the closest calls; the rest rely on a quadratic approximation.
-REFITS = 6
+# Refits decide this many of the closest calls; the rest rely on a normal approximation.
+REFITS = 4
 ROUNDS = 6
-# Over the number of biomarkers, a prior factor on there being any split. Set by simulation.
-FIRST_SPLIT_ODDS = 6
-MANY_BIOMARKERS = 40
-# The range of steps for the grid that decides, and the work that one evaluation on it may take.
-DECIDING_STEP, FINEST_STEP = 1 / 36, 1 / 250
-MOST_CELLS = 6e5
+FEWEST_PER_GROUP = 4
 
 
 @dataclass(frozen=True)
 class Findings:
     """All that the search found. None of it depends on β.
 
-    `divided` is the best model with a split and `whole` the one with none. `outliers` marks the
-    values set aside, and `climbs` holds the log posterior after each step from each start.
+    `whole` is the best model with one population and `divided` the best with more. `forms` says
+    how each biomarker would split there. `numbers` has a row for each number of sub-populations
+    that was tried: the number, its log Bayes factor, its log prior odds, and 1 for a continuum.
+    `outliers` marks the values set aside, and `fillings` stand in for censored ones.
+    `climbs` holds the gain in log posterior after each step from each start.
     """
 
     log_bayes_factor: np.ndarray
     divided: Parameters
     whole: Parameters
-    step: float
+    forms: tuple[Form, ...]
+    numbers: np.ndarray
+    fixed_number: bool
     outliers: np.ndarray
+    fillings: np.ndarray
+    importance: np.ndarray
     climbs: list[list[float]]
 
 
-def split_penalty(beta: float, subjects: int) -> float:
-    """The prior log odds against a biomarker's splitting.
-
-    The normal β shrinks with the cohort, so small cohorts are topped up to the bar of 50 subjects.
-    """
-    return (beta + BETAS["normal"] * max(50 - subjects, 0)) / 3
+def most_groups(subjects: int) -> int:
+    """The most sub-populations that so many subjects could show."""
+    return max(subjects // FEWEST_PER_GROUP, 2)
 
 
-def search(cohort: Cohort, whole: Mode, seed: int, progress: Progress) -> Findings:
-    """Look for splits in `cohort`, starting from a fit with none to its values less outliers."""
-    rng = np.random.default_rng(seed)
-    sample = whole
-    if cohort.subjects > SAMPLED_SUBJECTS:
-        some = whole.likelihood.cohort.take(rng.permutation(cohort.subjects)[:SAMPLED_SUBJECTS])
-        sample = climb(Likelihood(some, whole.likelihood.grid), whole.parameters)
-    best, climbs = _explore(sample, rng, progress)
+def search(
+    cohort: Cohort, whole: Mode, wanted: int | None, extended: bool, seed: int, progress: Progress
+) -> Findings:
+    """Add sub-populations to `whole` up to the `wanted` number, or until one more does not help."""
+    rng, skewable = np.random.default_rng(seed), cohort.continuous & extended
+    sides = censored(cohort, find_limits(cohort), cohort) * extended
+    if sides.any():
+        whole = refilled(cohort, sides, whole, rng)
+        freed = (Form((0,), bool(free)) for free in skewable)
+        whole = climb(whole.likelihood, whole.parameters.with_forms(freed), whole.point.boxes)
+        whole = refilled(cohort, sides, whole, rng)
+    whole = improve(whole, skewable)
+    if wanted == 1:
+        return _undivided(cohort, sides, whole)
+    models, ceilings, climbs = [whole], [np.inf], []
+    while len(models) < (wanted or most_groups(cohort.subjects)):
+        stage = partial(progress, f"Looking for {len(models) + 1} sub-populations")
+        if len(models) > 1 and sides.any():
+            models = _alongside(models[:-1], refilled(cohort, sides, models[-1], rng))
+        best, traces = divide(models[-1], skewable, rng, stage)
+        climbs.append(traces)
+        models = _alongside(models, _on_clean_data(cohort, sides, best, extended))
+        # A poor fit with fewer groups would count as evidence for more, so it gets a second start.
+        if score(models[-1]) > score(models[-2]):
+            models[-2] = max(models[-2], _merged(models[-1], skewable), key=score)
+        # Groups must beat a continuum too. Of a wanted number, only the first two are tested.
+        gain = score(models[-1]) - score(models[-2])
+        tested = extended and gain > -3 and not (wanted and len(models) > 2)
+        ceilings.append(separation(models[-1]) - _continuum_odds(gain) if tested else np.inf)
+        if not wanted and min(gain, ceilings[-1]) < 0:
+            break
+
     progress("Weighing the evidence", 0.0)
-    best = _refine(cohort, climb(whole.likelihood, best.parameters))
-    kept = without_outliers(cohort, best.likelihood, best.point).seen
-    if (kept != best.likelihood.cohort.seen).any():
-        best = _refine(cohort, best)
-    # A poor fit without a split would count as evidence for one, so it gets two starts.
-    starts = whole.parameters, best.parameters.splitting(whole.parameters.split)
-    undivided = max((climb(best.likelihood, start) for start in starts), key=_score)
-    log_bayes_factor, best = _weigh(best, undivided, progress)
+    rivals = [0, len(models) - 1] if wanted else list(range(len(models)))
+    chosen = max(rivals[1:], key=_scores(models, ceilings).__getitem__)
+    met = _neighbourhood(models[chosen], skewable)
+    models[chosen] = best = max(met, key=score)
+    scores, turns = _scores(models, ceilings), _turns(best, skewable)
+    known = [(x.parameters.split, score(x) - score(best) + scores[chosen]) for x in met]
+    # Biomarkers that no refit turned over get the approximate score of that neighbour.
+    for turn in turns:
+        split = best.parameters.split ^ (np.arange(len(skewable)) == turn.marker)
+        if not any((split == x.parameters.split).all() for x in met):
+            known.append((split, scores[chosen] + min(turn.gain, -1e-6)))
+    known += [(models[at].parameters.split, scores[at]) for at in rivals]
+    splits, values = np.array([x for x, _ in known]), np.array([[x] for _, x in known])
+    inside, outside = (np.where(x, values, -np.inf).max(axis=0) for x in (splits, ~splits))
+
+    forms = dict(enumerate(best.parameters.forms)) | {
+        x.marker: x.form for x in turns if x.form.split
+    }
+    order, used = _furthest_first(best.parameters), best.likelihood.cohort
+    priors = np.array([log_model_prior(x) - log_model_prior(models[0]) for x in models])
+    continuous = np.less(ceilings, 0) & (np.diff(list(map(score, models)), prepend=np.inf) > 0)
     return Findings(
-        log_bayes_factor,
-        _earlier_first(best.parameters),
-        undivided.parameters,
-        best.likelihood.grid.step,
-        cohort.seen & ~best.likelihood.cohort.seen,
-        [[value - sample.point.value for value in mode.trace] for mode in climbs],
+        log_bayes_factor=inside - outside + normal_penalty(cohort.subjects),
+        divided=best.parameters.regrouped(order),
+        whole=models[0].parameters,
+        forms=tuple(x.following(x.curves[k] for k in order) for x in forms.values()),
+        numbers=np.column_stack([1 + np.arange(len(models)), scores - priors, priors, continuous]),
+        fixed_number=bool(wanted),
+        outliers=cohort.seen & ~used.seen,
+        fillings=used.values[sides != 0],
+        importance=used.importance,
+        climbs=climbs[chosen - 1],
     )
 
 
-def _explore(whole: Mode, rng: np.random.Generator, progress: Progress) -> tuple[Mode, list[Mode]]:
-    """The best model with a split that many starts lead to, and where each start got."""
-    likelihood = whole.likelihood
-    starts, climbs = _starts(whole, rng), []
-    for number, start in enumerate(starts):
-        progress("Looking for sub-populations", number / len(starts))
-        climbs.append(climb(likelihood, start, steps=15, tolerance=0.1))
-    ranked = sorted(climbs, key=lambda mode: -mode.point.value)
-    finalists, lead = ranked[:1], ranked[0].point.value
-    hopeless = lead - 10 - 0.2 * (lead - whole.point.value)
-    for mode in ranked[1:]:
-        fresh = not any(_alike(mode, other) for other in finalists)
-        if fresh and mode.point.value > hopeless and len(finalists) < _effort(whole, FINALISTS):
-            finalists.append(mode)
-    pruned = [_prune(climb(likelihood, mode.parameters)) for mode in finalists]
-    best = max(pruned, key=_score)
-    rivals = [_prune(climb(likelihood, start)) for start in _reanchored(best.parameters)]
-    best = max([best, *rivals], key=_score)
-    # With the whole biomarkers held whole, the landscape differs and may have a higher peak.
-    split = best.parameters.split
-    starts = _random_starts(whole.parameters, split, _effort(whole, RESTARTS), rng)
-    again = max((climb(likelihood, start) for start in starts), key=_score)
-    return (_prune(again) if _score(again) > _score(best) else best), climbs
+def _continuum_odds(gain: float) -> float:
+    """The log odds for a continuum, which is likelier the worse the smaller model fits."""
+    return float(np.clip(gain / 10, 0, 4) - 1)
 
 
-def _refine(cohort: Cohort, rough: Mode) -> Mode:
-    """Refit without the outliers that `rough` shows, on a grid that suits its precision."""
-    cohort, step = without_outliers(cohort, rough.likelihood, rough.point), DECIDING_STEP
-    if cohort.shifts:
-        precision = linearise(rough.likelihood, rough.point).shift_precision
-        markers = cohort.values.shape[1]
-        affordable = max(markers * cohort.subjects / MOST_CELLS, np.sqrt(markers / MOST_CELLS))
-        step = min(step, max(1.5 / np.sqrt(np.quantile(precision, 0.75)), FINEST_STEP, affordable))
-    grid = Grid.covering(rough.parameters, cohort, 1 / np.ceil(1 / step))
-    return climb(Likelihood(cohort, grid), rough.parameters)
+def _undivided(cohort: Cohort, sides: np.ndarray, mode: Mode) -> Findings:
+    """The findings when one population was asked for, so that no split was looked for."""
+    only, used, numbers = mode.parameters, mode.likelihood.cohort, np.array([[1.0, 0, 0, 0]])
+    never, outliers = np.full(len(only.forms), -np.inf), cohort.seen & ~used.seen
+    return Findings(
+        never,
+        only,
+        only,
+        only.forms,
+        numbers,
+        True,
+        outliers,
+        used.values[sides != 0],
+        used.importance,
+        [],
+    )
 
 
-def _weigh(divided: Mode, undivided: Mode, progress: Progress) -> tuple[np.ndarray, Mode]:
-    """Add and drop splits until no change helps: the log Bayes factors, and the best division.
+def _scores(models: list[Mode], ceilings: list[float]) -> np.ndarray:
+    """Each number's score over one population's. A continuum that does better sets the evidence."""
+    gains = np.diff([score(mode) for mode in models], prepend=score(models[0]))
+    for at in np.flatnonzero(np.less(ceilings, 0)):
+        prior = log_model_prior(models[at]) - log_model_prior(models[at - 1])
+        gains[at] = min(gains[at], ceilings[at] + min(prior, 0))
+        gains[at + 1 :] = gains[at + 1 :].clip(max=0)
+    return gains.cumsum()
 
-    A biomarker's factor compares the best model met that splits it with the best that does not.
-    """
-    likelihood, penalty = divided.likelihood, _penalty(divided)
-    best = _prune(divided)
-    met = {mode.parameters.split.tobytes(): mode for mode in (undivided, best)}
-    for number in range(ROUNDS):
-        progress("Weighing the evidence", (number + 1) / (number + 2))
-        centre = best
-        guess, gaps = _quadratic_bayes_factors(centre)
-        doubt = np.abs(guess - penalty) / (5 + np.abs(guess))
-        for marker in np.argsort(doubt)[: _effort(centre, REFITS)]:
-            split = centre.parameters.split.copy()
-            split[marker] ^= True
-            if split.tobytes() not in met:
-                start = centre.parameters.splitting(split, gaps)
-                met[split.tobytes()] = climb(likelihood, start, steps=50, tolerance=0.02)
-        divisions = [mode for mode in met.values() if mode is not undivided]
-        best = max(divisions, key=_score)
-        if best is centre:
+
+def _furthest_first(parameters: Parameters) -> list[int]:
+    """The sub-populations by their mean level, over all biomarkers and the whole course."""
+    terms = np.insert(parameters.shapes, 0, 0, axis=2)[:, :, None]
+    return np.argsort(-sigmoid(terms, np.linspace(0, 1, 21)).sum(axis=(0, 2))).tolist()
+
+
+def _on_clean_data(cohort: Cohort, sides: np.ndarray, mode: Mode, copies: bool) -> Mode:
+    """`mode` refitted to the data as it cleans them."""
+    for _ in range(2):
+        used = mode.likelihood.cohort
+        values = np.where((sides != 0) & used.seen, used.values, cohort.values)
+        clean = cleaned(replace(cohort, values=values), mode.likelihood, mode.point, copies)
+        if (clean.seen == used.seen).all() and np.allclose(clean.importance, used.importance, 0.05):
             break
-
-    splits = np.array([mode.parameters.split for mode in met.values()])
-    scores = np.array([_score(mode) for mode in met.values()])[:, None]
-    inside = np.where(splits, scores, -np.inf).max(axis=0)
-    outside = np.where(splits, -np.inf, scores).max(axis=0)
-    # Biomarkers that no refit turned over get the approximate score of that neighbour.
-    guess, own = _quadratic_bayes_factors(best)[0] - penalty, best.parameters.split
-    turned = splits != own
-    untried = ~turned[turned.sum(axis=1) == 1].any(axis=0)
-    neighbour = _score(best) + np.minimum(np.where(own, -guess, guess), -1e-6)
-    inside = np.where(untried & ~own, np.maximum(inside, neighbour), inside)
-    outside = np.where(untried & own, np.maximum(outside, neighbour), outside)
-    return inside - outside + penalty, best
-
-
-def _effort(mode: Mode, usual: int) -> int:
-    """Many biomarkers make each fit slow, but leave little doubt about where subjects belong."""
-    return usual if len(mode.parameters.split) <= MANY_BIOMARKERS else 2
-
-
-def _penalty(mode: Mode) -> float:
-    """The search always uses the normal β, so that another one only moves the prior odds."""
-    subjects = mode.likelihood.cohort.subjects
-    return split_penalty(BETAS["normal"] * subjects, subjects)
-
-
-def _score(mode: Mode) -> float:
-    """The log posterior probability of a set of splits, up to a constant."""
-    split = mode.parameters.split
-    # The more biomarkers there are, the more chances noise has to look like two groups.
-    dividing = np.log(FIRST_SPLIT_ODDS / max(len(split), 4)) if split.any() else 0
-    return mode.evidence + dividing - _penalty(mode) * split.sum()
-
-
-def _earlier_first(parameters: Parameters) -> Parameters:
-    """Number the sub-populations so that the first is ahead, over all biomarkers and times."""
-    ahead = parameters.curves(np.linspace(0, 1, 21))[0].sum(axis=(0, 1))
-    return parameters if ahead[0] >= ahead[1] else parameters.relabelled()
-
-
-def _starts(whole: Mode, rng: np.random.Generator) -> list[Parameters]:
-    """Models in which everything splits, by the residuals of the fit with no split or at random."""
-    cohort, parameters = whole.likelihood.cohort, whole.parameters
-    residuals = np.nan_to_num(cohort.values - expected_values(whole.likelihood, whole.point))
-    lasting = cohort.by_subject(residuals)
-    lasting /= np.sqrt(cohort.counts.clip(1) * parameters.noise_variance)
-    axes = np.linalg.svd(lasting, full_matrices=False)[2][:2]
-    axes *= np.where(axes.sum(axis=1, keepdims=True) < 0, -1, 1)
-    # A small sub-population shows as a few odd subjects more than as a main axis.
-    oddest = lasting[np.argsort(-np.linalg.norm(lasting, axis=1))[:ODD_STARTS]]
-
-    def along(pattern: np.ndarray) -> np.ndarray:
-        return np.outer(pattern / max(np.abs(pattern).max(), 1e-9), [-0.2, 0, 0.2])
-
-    everything = np.ones(len(parameters.markers), bool)
-    starts = [parameters.splitting(everything, gaps) for gaps in map(along, axes)]
-    starts += _random_starts(parameters, everything, _effort(whole, RANDOM_STARTS), rng)
-    for gaps in map(along, oddest):
-        start = parameters.splitting(everything, gaps)
-        start.markers[:, SHAPE] += gaps / 3
-        start.shared[LOGIT_SHARE] = -1.6
-        starts.append(start)
-    for start in starts:
-        # Without a split, lasting offsets have soaked up the difference between the groups.
-        start.markers[:, OWN_LOG_OFFSET] = 0
-        start.shared[LOG_OFFSET] -= 0.5
-    return starts
-
-
-def _random_starts(
-    whole: Parameters, split: np.ndarray, count: int, rng: np.random.Generator
-) -> list[Parameters]:
-    draws = rng.normal(0, 0.6 * MARKER_PRIOR[GAP, 1], (count, len(split), 3))
-    return [whole.splitting(split, gaps) for gaps in draws]
-
-
-def _reanchored(parameters: Parameters) -> list[Parameters]:
-    """Starts that keep a split biomarker's midpoint whole, and move all others instead.
-
-    One group being early in some biomarkers looks much like its being late in the rest.
-    """
-    gaps = parameters.markers[:, GAP]
-    own = np.sort(parameters.markers[parameters.split, MIDPOINT_GAP])
-    anchors = [np.median(side) for side in (own[own < -0.03], own[own > 0.03]) if len(side)]
-    everything = np.ones(len(gaps), bool)
-    return [parameters.splitting(everything, gaps - [anchor, 0, 0]) for anchor in anchors]
-
-
-def _alike(one: Mode, other: Mode) -> bool:
-    """Whether two modes divide the subjects in the same way."""
-    first, second = (mode.point.weights[..., 0].sum(axis=1) for mode in (one, other))
-    return bool(min(np.abs(first - second).mean(), np.abs(first + second - 1).mean()) < 0.08)
-
-
-def _prune(mode: Mode) -> Mode:
-    """Follow the quadratic approximation to a better set of splits, keeping at least one."""
-    for _ in range(ROUNDS):
-        guess, gaps = _quadratic_bayes_factors(mode)
-        own = mode.parameters.split
-        split = guess > _penalty(mode)
-        # Splits can stand in for each other, so only the weaker half of the failures go at once.
-        failing = own & ~split
-        if failing.any():
-            split |= failing & (guess > max(np.median(guess[failing]), 0))
-        split[np.argmax(guess)] = True
-        if (split == own).all():
-            break
-        trial = climb(mode.likelihood, mode.parameters.splitting(split, gaps), tolerance=0.03)
-        if _score(trial) <= _score(mode):
-            break
-        mode = trial
+        mode = climb(Likelihood(clean), mode.parameters, mode.point.boxes)
     return mode
 
 
-def _quadratic_bayes_factors(mode: Mode) -> tuple[np.ndarray, np.ndarray]:
-    """Each biomarker's log Bayes factor and best gaps, if the posterior were normal."""
-    parameters, covariance = mode.parameters, mode.covariance
-    entries, split = curve_entries(parameters)[:, GAP], parameters.split
-    block = entries[:, :, None], entries[:, None, :]
-    spread, gaps = covariance[block], parameters.markers[:, GAP].copy()
-    # A whole biomarker's gaps are freed one biomarker at a time, by a Newton step.
-    links = mode.precision[entries[~split]]
-    shared = (links.reshape(-1, len(covariance)) @ covariance).reshape(links.shape)
-    spread[~split] = np.linalg.inv(mode.precision[block][~split] - shared @ links.mT)
-    gaps[~split] = np.einsum("bpq,bq->bp", spread[~split], mode.point.gradient[entries[~split]])
-    distance = np.einsum("bp,bpq,bq->b", gaps, np.linalg.inv(spread), gaps)
-    narrowing = np.linalg.slogdet(spread)[1] - 2 * np.log(MARKER_PRIOR[GAP, 1]).sum()
-    # Far from a mode, a Newton step can land anywhere.
-    reach = MARKER_PRIOR[GAP, 1]
-    gaps[~split] = gaps[~split].clip(-reach, reach)
-    return (distance + narrowing) / 2, gaps
+def _alongside(models: list[Mode], last: Mode) -> list[Mode]:
+    """`models` and then `last`, all on the data of `last`, so that their scores compare."""
+    if models[0].likelihood is not last.likelihood:
+        models = [climb(last.likelihood, mode.parameters, mode.point.boxes) for mode in models]
+    return [*models, last]
+
+
+def _merged(mode: Mode, skewable: np.ndarray) -> Mode:
+    """The best model near `mode` with its two closest sub-populations as one."""
+    smaller = min(closest_pair(mode), key=lambda group: mode.parameters.shares[group])
+    kept = [group for group in range(mode.parameters.groups) if group != smaller]
+    start = mode.parameters.regrouped(kept)
+    return improve(climb(mode.likelihood, start, mode.point.boxes[:, kept]), skewable)
+
+
+def _turns(mode: Mode, skewable: np.ndarray) -> list[Change]:
+    """For each biomarker, the best way to split it if it is whole, or the reverse."""
+    forms = mode.parameters.forms
+    turns = [
+        next(change for change in own if change.form.split != form.split)
+        for form, own in zip(forms, changes(mode, skewable), strict=True)
+    ]
+    return [x for x in turns if distinct([*forms[: x.marker], x.form, *forms[x.marker + 1 :]])]
+
+
+def _neighbourhood(best: Mode, skewable: np.ndarray) -> list[Mode]:
+    """Refit the closest calls between a split and none, until none helps. All the models met."""
+    met = {best.parameters.forms: best}
+    for _ in range(ROUNDS):
+        centre, turns = best, sorted(_turns(best, skewable), key=lambda turn: -turn.gain)
+        for turn in turns[: REFITS if len(skewable) <= MANY_BIOMARKERS else 2]:
+            if (start := changed(centre.parameters, [turn])).forms not in met:
+                met[start.forms] = climb(best.likelihood, start, centre.point.boxes, steps=45)
+        if (best := max(met.values(), key=score)) is centre:
+            break
+    return list(met.values())

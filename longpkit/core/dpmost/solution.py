@@ -1,21 +1,19 @@
-"""The model that a strength of prior picks from the search's findings, and its stored form."""
+"""The model that a strength of prior picks from the search's findings."""
 
-import json
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
-import xarray as xr
 from scipy.special import expit
 
-from longpkit.core.dpmost.cohort import Cohort, Grid
+from longpkit.core.dpmost.censoring import censored, find_limits
+from longpkit.core.dpmost.cohort import Cohort
+from longpkit.core.dpmost.forms import BETAS, split_penalty
 from longpkit.core.dpmost.likelihood import Likelihood
 from longpkit.core.dpmost.optimise import Mode, climb
 from longpkit.core.dpmost.parameters import Parameters
-from longpkit.core.dpmost.search import BETAS, Findings, split_penalty
+from longpkit.core.dpmost.search import Findings
 from longpkit.core.dpmost.visits import Scale, Visits
-from longpkit.core.storage import Groups, pack_frame, to_json, unpack_frame
 from longpkit.errors import InputError
 
 
@@ -50,10 +48,12 @@ class Solution:
         cls, beta: float, visits: Visits, shifts: bool, scale: Scale, findings: Findings
     ) -> Solution:
         """Fit the model that splits every biomarker whose split probability is above one half."""
-        split = findings.log_bayes_factor > split_penalty(beta, len(visits.subjects))
-        start = findings.divided.splitting(split) if split.any() else findings.whole
+        start = _start(findings, split_penalty(beta, len(visits.subjects)))
         draft = cls(visits, shifts, scale, findings, beta, start, [], False)
-        mode = climb(draft.likelihood, start, steps=300, tolerance=1e-4)
+        # Subjects get paces of their own only if the evidence favours that.
+        starts = [start, replace(start, paced=False)] if start.paced else [start]
+        modes = [climb(draft.likelihood, x, steps=300, tolerance=1e-3) for x in starts]
+        mode = max(modes, key=lambda mode: mode.evidence)
         return replace(
             draft, parameters=mode.parameters, trace=mode.trace, converged=mode.converged
         )
@@ -63,63 +63,51 @@ class Solution:
         penalty = split_penalty(beta_value(beta, self.cohort.subjects), self.cohort.subjects)
         return expit(self.findings.log_bayes_factor - penalty)
 
+    def standardised(self, visits: Visits) -> Cohort:
+        """Any visits as the model sees them."""
+        cohort = self.scale.apply(visits.arranged(self.shifts)[0])
+        return replace(cohort, importance=self.findings.importance)
+
+    def sides(self, cohort: Cohort) -> np.ndarray:
+        """Which of any standardised values count as censored, and on which side."""
+        return censored(cohort, self.limits, self.measured) * bool(self.findings.fillings.size)
+
+    @cached_property
+    def measured(self) -> Cohort:
+        """The fitted data on the standard scale."""
+        return self.standardised(self.visits)
+
+    @cached_property
+    def limits(self) -> np.ndarray:
+        """The floors and ceilings of `measured`."""
+        return find_limits(self.measured)
+
     @cached_property
     def cohort(self) -> Cohort:
-        """The data on the standard scale, without outliers."""
-        cohort = self.scale.apply(self.visits.arranged(self.shifts)[0])
-        return cohort.without(self.findings.outliers)
+        """`measured` without its outliers, and with censored values filled in."""
+        values = self.measured.values.copy()
+        values[self.sides(self.measured) != 0] = self.findings.fillings
+        return replace(self.measured, values=values).without(self.findings.outliers)
 
     @cached_property
     def likelihood(self) -> Likelihood:
-        """The likelihood of `cohort` on the grid of the final fit."""
-        step = min(self.findings.step, 1 / 60)
-        return Likelihood(self.cohort, Grid.covering(self.parameters, self.cohort, step))
+        """The likelihood of `cohort`."""
+        return Likelihood(self.cohort)
 
     @cached_property
     def mode(self) -> Mode:
         """The posterior at the fitted parameters."""
         return Mode(self.likelihood, self.likelihood(self.parameters), self.trace, self.converged)
 
-    def to_groups(self) -> Groups:
-        """The datasets from which `from_groups` rebuilds this."""
-        bare = replace(
-            self,
-            visits=replace(self.visits, table=pd.DataFrame()),
-            findings=replace(self.findings, outliers=np.argwhere(self.findings.outliers)),
-        )
-        state = asdict(bare, dict_factory=_plain)
-        return {
-            "visits": pack_frame(self.visits.table),
-            "solution": xr.Dataset(attrs={"state": to_json(state)}),
-        }
 
-    @classmethod
-    def from_groups(cls, groups: Groups) -> Solution:
-        """The solution that `to_groups` was called on."""
-        state = json.loads(groups["solution"].attrs["state"])
-        visits = Visits(**state["visits"] | {"table": unpack_frame(groups["visits"])})
-        scale, found = state["scale"], state["findings"]
-        outliers = np.zeros((len(visits.table), len(visits.biomarkers)), bool)
-        outliers[*np.array(found["outliers"], int).reshape(-1, 2).T] = True
-        found |= {
-            "log_bayes_factor": np.array(found["log_bayes_factor"]),
-            "divided": _parameters(found["divided"]),
-            "whole": _parameters(found["whole"]),
-            "outliers": outliers,
-        }
-        state |= {
-            "visits": visits,
-            "scale": Scale(**scale | {name: np.array(scale[name]) for name in ("centre", "unit")}),
-            "findings": Findings(**found),
-            "parameters": _parameters(state["parameters"]),
-        }
-        return cls(**state)
-
-
-def _plain(fields: list[tuple[str, object]]) -> dict[str, object]:
-    kept = [(name, x) for name, x in fields if name not in ("table", "unused")]
-    return {name: x.tolist() if isinstance(x, np.ndarray) else x for name, x in kept}
-
-
-def _parameters(fields: dict[str, list]) -> Parameters:
-    return Parameters(**{name: np.array(values) for name, values in fields.items()})
+def _start(findings: Findings, penalty: float) -> Parameters:
+    """The model with just the splits that outweigh `penalty`."""
+    split, groups = findings.log_bayes_factor > penalty, findings.divided.groups
+    if not split.any():
+        return findings.whole.regrouped([0] * (groups if findings.fixed_number else 1))
+    pairs = zip(findings.forms, split, strict=True)
+    start = findings.divided.with_forms(x if on else x.following([0] * groups) for x, on in pairs)
+    if findings.fixed_number:
+        return start
+    curves = list(zip(*(form.curves for form in start.forms), strict=True))
+    return start.regrouped([k for k in range(groups) if curves[k] not in curves[:k]])

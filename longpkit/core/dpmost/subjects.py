@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from longpkit.core.dpmost.staging import SUBPOPULATIONS
 from longpkit.core.dpmost.visits import Visits
 from longpkit.errors import InputError, listing, unknown
 from longpkit.study.tidying import names
@@ -25,8 +24,13 @@ class Staging:
 
     @property
     def time_shift(self) -> xr.DataArray:
-        """By subject, what to add to its times to get disease time."""
+        """By subject, what to add to the time of its first visit to get disease time."""
         return self.dataset["time_shift"]
+
+    @property
+    def speed(self) -> xr.DataArray:
+        """By subject, how fast its disease time passes; 1 is the typical pace."""
+        return self.dataset["speed"]
 
     @property
     def time_shift_interval(self) -> xr.DataArray:
@@ -37,19 +41,19 @@ class Staging:
 
     @property
     def membership(self) -> xr.DataArray:
-        """Probabilities by (subject, subpopulation); 0.5 each when nothing splits."""
+        """Probabilities by (subject, subpopulation)."""
         return self.dataset["membership"]
 
     @property
     def assignment(self) -> pd.Series:
-        """Each subject's likelier sub-population, 1 or 2; missing when nothing splits."""
-        first, second = self.membership.to_numpy().T
-        likelier = pd.Series(1 + (second > first), self.visits.subjects, "Int64", "subpopulation")
-        return likelier.mask(first == second)
+        """Each subject's likeliest sub-population, from 1 up; missing when nothing splits."""
+        chances = self.membership.to_numpy()
+        best = pd.Series(1 + chances.argmax(axis=1), self.visits.subjects, "Int64", "subpopulation")
+        return best.mask(np.ptp(chances, axis=1) == 0)
 
     def subject_table(self) -> pd.DataFrame:
-        """A row per subject: its shift with the interval, its memberships and its assignment."""
-        columns = ["time_shift", "time_shift_sd", "time_shift_lower", "time_shift_upper"]
+        """A row per subject: its shift with the interval, speed, memberships and assignment."""
+        columns = ["time_shift", "time_shift_sd", "time_shift_lower", "time_shift_upper", "speed"]
         memberships = self.membership.to_pandas().add_prefix("membership_")
         return pd.concat(
             [self.dataset[columns].to_dataframe(), memberships, self.assignment], axis=1
@@ -83,7 +87,9 @@ class Staging:
         by subject. By default, all kept columns.
         """
         frame, assignment = _by_subject(self.visits, labels), self.assignment
-        groups = SUBPOPULATIONS if assignment.notna().any() else []
+        groups = (
+            self.membership["subpopulation"].values.tolist() if assignment.notna().any() else []
+        )
         members = pd.DataFrame(
             {group: (assignment == group).fillna(False) for group in groups}, index=assignment.index
         )

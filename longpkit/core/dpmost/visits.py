@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
+from longpkit.core.dpmost.adjustment import Contrast, encode
 from longpkit.core.dpmost.cohort import Cohort
 from longpkit.study.tidying import names
 
@@ -20,6 +21,7 @@ class Visits:
     biomarkers: list[str]
     notes: list[str]
     first_date: str | None  # If the times were dates, they now count days from this one.
+    covariates: list[Contrast] = field(default_factory=list)
     # The rest of the caller's table, which is saved only on request.
     unused: pd.DataFrame = field(default_factory=pd.DataFrame)
 
@@ -49,10 +51,12 @@ class Visits:
         time = self.table[self.time].to_numpy(float)
         values = self.table[self.biomarkers].to_numpy(float)
         rows = np.lexsort((*values.T, time, subject))
-        cohort = Cohort(subject[rows], time[rows], values[rows], shifts)
+        first = rows[np.flatnonzero(np.diff(subject[rows], prepend=-1))]
         if shifts:
-            first = cohort.time[cohort.first_rows][cohort.subject]
-            cohort = Cohort(cohort.subject, cohort.time - first, cohort.values, shifts)
+            time = time - time[first][subject]
+        covariates = encode(self.table.iloc[first], self.covariates)
+        importance = np.ones(len(self.biomarkers))
+        cohort = Cohort(subject[rows], time[rows], values[rows], shifts, covariates, importance)
         return cohort, rows
 
 
@@ -81,4 +85,4 @@ class Scale:
         """The cohort on the standard scale, rounded so that a change of units leaves no trace."""
         time = ((cohort.time - self.origin) / self.duration).round(8)
         values = ((cohort.values - self.centre) / self.unit).clip(-1e6, 1e6).round(7)
-        return Cohort(cohort.subject, time, values, cohort.shifts)
+        return replace(cohort, time=time, values=values)

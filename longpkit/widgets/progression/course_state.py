@@ -1,6 +1,7 @@
 """What the progression panel shows and would fit. No widgets here."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
@@ -11,6 +12,7 @@ from longpkit.datasets.cohorts import simulate_progression
 from longpkit.io.roles import guess_roles
 from longpkit.study.study import Study
 from longpkit.study.tidying import names
+from longpkit.study.tidying.numbers import is_mostly_numbers
 
 # With more candidates than this, none is chosen at first.
 MOST_PRESELECTED = 30
@@ -30,6 +32,9 @@ class ProgressionState:
     directions: dict[str, str] = field(default_factory=dict)
     beta: str | float = "normal"
     shifts: bool = True
+    covariates: set[str] = field(default_factory=set)
+    subpopulations: int | str = "auto"
+    preset: str | None = None
 
     @classmethod
     def open(
@@ -56,10 +61,14 @@ class ProgressionState:
     @property
     def candidates(self) -> list[str]:
         """The columns that could be biomarkers."""
-        numeric = [str(name) for name, kind in self.table.dtypes.items() if is_numeric_dtype(kind)]
-        return [
-            x for x in numeric if x not in (self.subject, self.time) and not names.is_unnamed(x)
-        ]
+        return [x for x in self._numeric if x not in (self.subject, self.time)]
+
+    @cached_property
+    def _numeric(self) -> list[str]:
+        """A few text cells do not hide a column: the fit names them, so that they get corrected."""
+        columns = self.table.items()
+        found = (name for name, x in columns if is_numeric_dtype(x) or is_mostly_numbers(x))
+        return [str(name) for name in found if not names.is_unnamed(name)]
 
     def likely_biomarkers(self) -> list[str]:
         """The candidates that change within subjects and are no other clock."""
@@ -70,15 +79,26 @@ class ProgressionState:
         return [x for x in candidates if changes[x] and not names.named_like([x], names.TIME)]
 
     @property
-    def labels(self) -> list[str]:
-        """The other columns that put each subject in one of a few groups."""
-        taken = {self.subject, self.time, *self.directions}
-        levels = self.table.nunique()
-        few = [str(x) for x in levels.index[levels.between(2, MOST_LABEL_LEVELS)] if x not in taken]
-        if self.subject is None or not few:
+    def traits(self) -> list[str]:
+        """The other columns with one value per subject: numbers, or one of a few groups."""
+        if self.subject is None:
             return []
-        steady = self.table.groupby(self.subject, observed=True)[few].nunique().max() <= 1
-        return [name for name in few if steady[name]]
+        taken = {self.subject, self.time, *self.directions}
+        others = [str(name) for name in self.table.columns[:200] if name not in taken]
+        levels = self.table.groupby(self.subject, observed=True)[others].nunique().max()
+        steady = [name for name in others if levels[name] == 1 and self.table[name].nunique() > 1]
+        return [x for x in steady if is_numeric_dtype(self.table[x]) or self._is_grouping(x)]
+
+    @property
+    def labels(self) -> list[str]:
+        """The traits that put each subject in one of a few groups."""
+        return list(filter(self._is_grouping, self.traits))
+
+    def _is_grouping(self, name: str) -> bool:
+        """Patients' names are not, however few they are, and so stay out of the results."""
+        return self.table[name].nunique() <= min(
+            MOST_LABEL_LEVELS, self.table[self.subject].nunique() / 2
+        )
 
     def arguments(self) -> dict[str, Any]:
         """The keyword arguments of `fit_progression`."""
@@ -88,6 +108,9 @@ class ProgressionState:
             "time": self.time,
             "biomarkers": chosen,
             "labels": self.labels,
+            "covariates": [name for name in self.traits if name in self.covariates],
+            "subpopulations": None if self.subpopulations == "auto" else self.subpopulations,
+            "preset": self.preset,
             "directions": {x: self.directions[x] for x in chosen if self.directions[x] != "auto"},
             "beta": self.beta,
             "shifts": self.shifts,

@@ -66,7 +66,9 @@ def test_units_clocks_names_and_row_order_change_nothing(visits, course):
 
 def test_one_population_is_left_whole_despite_lasting_differences(undivided):
     assert undivided.splits == []
-    assert (undivided.membership == 0.5).all()
+    assert undivided.n_subpopulations == 1
+    assert undivided.membership.shape == (40, 1) and (undivided.membership == 1).all()
+    assert list(undivided.trajectories["curve"]) == ["common", "1"]
     assert undivided.assignment.isna().all()
     assert undivided.conclusion.startswith("No biomarker splits")
     assert undivided.dataset["subject_sd"].mean() == pytest.approx(0.6, rel=0.25)
@@ -78,7 +80,9 @@ def test_a_larger_beta_lowers_split_probabilities(course):
     assert (table["low"] >= table["normal"]).all() and (table["normal"] >= table["high"]).all()
     assert (table["low"] > table["high"]).any()
     assert course.with_beta("low").beta == pytest.approx(0.4)
-    assert (course.with_beta(1e5).membership == 0.5).all()
+    overruled = course.with_beta(1e5)
+    assert overruled.n_subpopulations == 1 and "no evidence" not in overruled.conclusion
+    assert "The data favour a split of 'marker3', 'marker4'" in overruled.conclusion
     assert course.with_beta("low").assignment.equals(course.assignment)
 
 
@@ -149,6 +153,12 @@ def test_escapes_the_local_optimum_of_the_hardest_reference_cohort(shared_data):
         (lambda v: v, {"seed": "one"}, "seed must be a whole number"),
         (lambda v: v, {"seed": 1.5}, "seed must be a whole number"),
         (lambda v: v, {"seed": None}, "seed must be a whole number"),
+        (lambda v: v, {"subpopulations": 0}, "whole number from 1 to 10"),
+        (lambda v: v, {"subpopulations": 2.5}, "must be 'auto' or"),
+        (lambda v: v, {"preset": "dp-most"}, "Did you mean 'dpmost'"),
+        (lambda v: v.assign(site=v.index % 2), {"covariates": "site"}, "'site' changes within"),
+        (lambda v: v.assign(site="Oslo"), {"covariates": ["site"]}, "same for everyone"),
+        (lambda v: v, {"biomarkers": MARKERS, "covariates": ["marker1"]}, "two roles"),
         (lambda v: v, {"beta": -1}, "beta must be"),
         (lambda v: v, {"directions": {"marker1": "up"}}, "'marker1'.*'up'.*rising"),
         (lambda v: v.join(pd.DataFrame(np.eye(200, 500))), {}, "limits are 500"),

@@ -24,7 +24,7 @@ def test_command_turns_a_csv_into_a_report(visits, course, tmp_path):
     assert f"'marker3', '{ODD_NAME}' split" in result.output
 
     page = (folder / "report.html").read_text(encoding="utf-8")
-    assert page.count("<img") == 6 and "slow" in page
+    assert page.count("<img") == 7 and "slow" in page and "28 (100%)" in page
     assert "&lt;i&gt;*a*$b$" in page and "<i>*a" not in page and tmp_path.name not in page
     shifts = pd.read_csv(folder / "subjects.csv")["time_shift"]
     assert shifts.tolist() == pytest.approx(course.time_shift.values, abs=0.01)
@@ -45,21 +45,37 @@ def test_panel_guesses_the_roles_of_columns(visits):
     assert (arguments["subject"], arguments["time"]) == ("subject", "time")
     assert arguments["biomarkers"] == ["marker1", "marker2", "marker3", "marker4"]
     assert arguments["labels"] == ["subtype", "sex"]
+    few = table[table["subject"] <= 6].assign(
+        patient=lambda rows: "Ada " + rows["subject"].astype(str)
+    )
+    state = ProgressionState.open(few, "subject")
+    state.covariates = {"sex"}
+    assert "patient" not in state.labels and state.arguments()["covariates"] == ["sex"]
 
 
 def test_panel_in_a_browser(visits, chromium, tmp_path):
-    visits.to_csv(tmp_path / "visits.csv", index=False)
+    spoiled = visits.astype({"marker2": object})
+    spoiled.loc[6, "marker2"] = "haemolysed"
+    with pd.ExcelWriter(tmp_path / "visits.xlsx") as book:
+        pd.DataFrame({"about": ["A study"]}).to_excel(book, sheet_name="cover", index=False)
+        spoiled.to_excel(book, sheet_name="raw", index=False)
+        visits.to_excel(book, sheet_name="checked", index=False)
     write_notebook(
-        tmp_path / "a.ipynb", "import longpkit as lk\nlk.explore_progression('visits.csv')"
+        tmp_path / "a.ipynb", "import longpkit as lk\nlk.explore_progression('visits.xlsx')"
     )
     with serve(tmp_path) as lab, browse(chromium) as page:
         open_notebook(page, lab, "a.ipynb")
         command(page, "notebook:run-all-cells")
         panel = page.locator(".lk-panel")
+        panel.get_by_text("'marker2' has 'haemolysed' in data row 7").wait_for()
+        panel.locator(".lk-field", has_text="Sheet").locator("select").select_option("checked")
         panel.get_by_text("'marker3', 'marker4' split the 40 subjects").wait_for()
         panel.locator(".lk-figure img").wait_for()
         panel.get_by_text("Memberships").click()
         panel.get_by_text("all subjects").wait_for()
+        panel.get_by_text("Who belongs where").wait_for()
+        panel.get_by_text("Forecast").click()
+        panel.locator(".lk-field", has_text="Subject").last.locator("select").select_option("7")
 
         panel.get_by_label("marker2", exact=True).uncheck()
         panel.get_by_text("earlier settings").wait_for()

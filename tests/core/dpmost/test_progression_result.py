@@ -1,5 +1,7 @@
 """What can be done with a fitted course."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,7 @@ import pytest
 import longpkit as lk
 from longpkit.plots.progression import PLOTS
 from longpkit.plots.style import PALETTE, render
+from longpkit.reports.progression_html import TABLES
 
 
 def test_a_loaded_model_is_the_same_and_stages_its_own_subjects_alike(course, visits, tmp_path):
@@ -35,6 +38,23 @@ def test_a_saved_model_holds_only_the_columns_that_were_named(visits, tmp_path):
     assert stored["subtype"].tolist() == table["subtype"].drop(3).tolist()
     with pytest.raises(lk.InputError, match="Did you mean 'ward'"):
         course.save(tmp_path / "no.nc", columns=["wart"])
+
+
+def test_a_file_of_format_1_opens_whole_plots_and_stages_as_it_did(tmp_path):
+    """The numbers are those of the version that wrote it."""
+    old = lk.load(Path(__file__).with_name("progression-format-1.nc"))
+    old.save(tmp_path / "again.nc")
+    for course in (old, lk.load(tmp_path / "again.nc")):
+        expected = [0.003164, 0.050049, 0.002531, 1.0, 1.0]
+        np.testing.assert_allclose(course.split_probability, expected, atol=1e-6)
+        assert course.time_shift.sum() == pytest.approx(162.0841, abs=1e-4)
+        again = course.stage(course.visits.table)
+        np.testing.assert_allclose(again.time_shift, course.time_shift, atol=0.05)
+        np.testing.assert_allclose(again.membership, course.membership, atol=0.005)
+    assert old.n_subpopulations == 2 and (old.speed == 1).all()
+    assert old.with_beta("high").splits == ["marker4", "marker5"]
+    assert all(old.plot(kind).axes for kind in PLOTS)
+    assert "Who belongs where" in "".join(table(old) for table in TABLES.values())
 
 
 def test_stages_and_assigns_new_subjects(cohort, course):
