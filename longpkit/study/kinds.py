@@ -5,7 +5,6 @@ import pandas as pd
 from pandas.api.types import is_bool_dtype, is_numeric_dtype
 
 from longpkit.study.tidying import names
-from longpkit.study.tidying.durations import read_durations
 
 CODED = (
     r"(.* )?(group|grp|batch|plate|site|cent(er|re)|cohort|arm|location|loc|region|country|clinic"
@@ -88,6 +87,19 @@ def is_time_since_event(values: pd.Series, subject: pd.Series, time: pd.Series) 
     return bool(values.min() < 0 < values.max() or (some_lack_it and named))
 
 
+def plainly_measured(table: pd.DataFrame, subject: pd.Series, time: pd.Series) -> np.ndarray:
+    """Which columns of numbers have fractions and go up and down within a subject, as no part of a
+    design does. This spares most of them a closer look."""
+    who = pd.factorize(subject)[0]
+    order = np.lexsort((time.to_numpy(float), who))
+    values, who = table.to_numpy(float, na_value=np.nan)[order], who[order]
+    with np.errstate(invalid="ignore"):
+        steps = np.diff(values, axis=0)
+        turns = (steps[1:] * steps[:-1] < 0)[who[2:] == who[:-2]].any(axis=0)
+        fractions = (values % 1 > 0).any(axis=0)
+    return turns & fractions & ~table.columns.isin(names.named_like(table, names.TIME + _TIMELY))
+
+
 def looks_like_covariate(values: pd.Series, subject: pd.Series, time: pd.Series) -> bool:
     """Whether a column describes the design, as a group or a time does, and is no measurement."""
     name = str(values.name)
@@ -121,10 +133,6 @@ def repeats_design(
     whole = (values.dropna() % 1 == 0).all()
     if whole and (is_bookkeeping(name) or (few and names.named_like([name], CODED))):
         return True
-    if not is_numeric_dtype(time):
-        dated = time.dtype.kind in "mM"
-        found = ((time - time.min()) / pd.Timedelta(days=1),) if dated else read_durations(time)
-        time = found[0] if found else pd.Series(0.0, time.index)
     everyone = pd.Series(0, subject.index)
     blocks = everyone if subject.is_unique else subject
     if names.named_like([name], _TIMELY) and _in_step(values, blocks, time, 0.95):

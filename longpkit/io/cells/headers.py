@@ -29,14 +29,14 @@ def is_value(cell: str) -> bool:
 
 def filled(row: list[str]) -> list[str]:
     """The cells of a row that are not blank."""
-    return [cell for cell in row if cell.strip()]
+    return list(filter(str.strip, row))
 
 
 def find_header(
     grid: pa.Table, name: str, has_header: bool | None, ids: Collection[str], notes: Notes
 ) -> tuple[list[str], int]:
     """The headings, and the first row below them. `ids` are headings that are expected."""
-    rows = rows_of(grid.slice(0, min(300, max(12, 100_000 // max(1, grid.num_columns)))))
+    rows = rows_of(grid.slice(0, min(300, max(12, 20_000 // max(1, grid.num_columns)))))
     start = [x for x in enumerate(rows, 1) if filled(x[1]) and not x[1][0].startswith("```")]
     if not start:
         raise InputError(f"{name} is empty. Check that it is the right file.")

@@ -1,6 +1,7 @@
 """Tables that hold samples and measurements together: wide ones and long ones."""
 
 from collections.abc import Collection
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -8,13 +9,14 @@ import pandas as pd
 from longpkit.errors import InputError, listing
 from longpkit.io.shapes.matrices import Matrix
 from longpkit.notes import Notes, count
-from longpkit.study.kinds import is_discrete, looks_like_covariate, repeats_design
+from longpkit.study.kinds import is_discrete, looks_like_covariate, plainly_measured, repeats_design
 from longpkit.study.limits import check_size
 from longpkit.study.tidying import names
 from longpkit.study.tidying.columns import is_text, merge_spellings
 from longpkit.study.tidying.dates import holds_dates
 from longpkit.study.tidying.keys import Keys, bare
 from longpkit.study.tidying.layout import Layout
+from longpkit.study.tidying.samples import rough_times
 from longpkit.study.tidying.subjects import GROUPS
 from longpkit.study.tidying.targets import float_block, marked_frame, value_columns
 
@@ -32,8 +34,10 @@ def split_wide(
     ]
     who, when = (frame.iloc[:, headings.index(name)] for name in (subject, time))
     # Covariates stand before or after the measurements, not among thousands of them.
-    ends = {at: frame.iloc[:, at] for at in numeric[:40] + numeric[40:][-40:]}
-    ends = {at: values for at, values in ends.items() if not is_text(values)}
+    kinds, when = frame.dtypes.tolist(), rough_times(when)
+    some = [at for at in numeric[:40] + numeric[40:][-40:] if kinds[at].kind in "fiub"]
+    doubtful = ~plainly_measured(frame.iloc[:, some], who, when)
+    ends = {at: frame.iloc[:, at] for at in compress(some, doubtful)}
     guessed = {at for at in ends if guess and looks_like_covariate(ends[at], who, when)}
     others = sorted({*range(len(headings))} - {*numeric} | guessed)[:200]
     design = [frame.iloc[:, at] for at in others]

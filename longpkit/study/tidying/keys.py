@@ -30,6 +30,8 @@ class Possible(str):
 
 
 def _run_name(label: str) -> str:
+    if "." not in label:
+        return label.casefold()
     name = PureWindowsPath(label).name if re.search(r"[\\/].*\.\w+$", label) else label
     return re.sub(_ENDINGS, "", name.casefold())
 

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 
 import pandas as pd
 
@@ -60,6 +61,7 @@ def tidy(name: object) -> str:
     return " ".join(text.split())
 
 
+@lru_cache(4096, typed=True)
 def plain(name: object) -> str:
     """The words of a name in lower case: `subjectID` and `Subject_id` are both `subject id`."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", tidy(name))

@@ -1,5 +1,6 @@
 """The sample sheet, tidied: every row has a subject and a numeric time."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -212,6 +213,16 @@ def _times(values: pd.Series, notes: Notes) -> pd.Series:
         )
     numbers = require_numbers(values, f"The time column {values.name!r}")
     return pd.Series(numbers, values.index, name=values.name)
+
+
+def rough_times(values: pd.Series) -> pd.Series:
+    """Any time column as numbers for a first look: failing all else, by order of appearance."""
+    with suppress(InputError):
+        if not holds_dates(values):
+            return _times(values, Notes())
+        dates = parse_dates(values)
+        return (dates - dates.min()) / _DAY
+    return pd.Series(pd.factorize(values)[0], values.index).where(values.notna())
 
 
 def time_unit(values: pd.Series) -> str:

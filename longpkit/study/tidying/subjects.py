@@ -6,6 +6,7 @@ from longpkit.errors import InputError
 from longpkit.notes import Notes
 from longpkit.study.preparation import Preparation
 from longpkit.study.tidying import names
+from longpkit.study.tidying.samples import rough_times
 
 _NUMBERED = r"( ?(id|no|nr|number|name|code))?"
 # What a person does not change, what a study is divided by, and what varies within one person.
@@ -33,6 +34,9 @@ def restarting_column(samples: pd.DataFrame, subject: str, time: str) -> str | N
         return None
     columns = [name for name in samples.columns[:200] if name not in (subject, time)]
     columns = [name for name in columns if 1 < samples[name].nunique() <= min(50, len(samples) / 3)]
+    changing = samples.groupby(subject, observed=True)[columns].nunique().max() > 1
+    if not (columns := [name for name in columns if changing[name]]):
+        return None
     twice = samples.duplicated([subject, time])
     # Rows that a period or a tissue tells apart are one person's.
     for name in names.named_like(columns, _PERIODS + _WITHIN):
@@ -93,10 +97,8 @@ def with_distinct_subjects(
             'In the preparation, set `ids_within = "{column}"` if these are different subjects, or '
             '`ids_within = "none"` if they are the same, as in a crossover trial.'
         )
-        when = samples[time]
-        if when.dtype.kind not in "fiuM":  # Only the order matters here.
-            when = when.map({x: at for at, x in enumerate(when.dropna().unique())}).astype(float)
-        refuse_restarting_ids(samples.assign(**{time: when}), subject, time, way_out)
+        timed = samples.assign(**{time: rough_times(samples[time])})
+        refuse_restarting_ids(timed, subject, time, way_out)
     if within is None or within == "none":
         return samples
     group = samples[names.find(within, samples.columns)]
