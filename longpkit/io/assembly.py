@@ -116,7 +116,7 @@ class _Reader:
         self.layout, self.preparation, self.notes = layout, preparation, Notes()
         self.roles = [name for name in (subject, time) if name not in names.STAND_INS]
         self.described = [*(covariates or ()), *preparation.source_columns]
-        self.described += [preparation.ids_within] if preparation.ids_within else []
+        self.described += preparation.id_groups
         self.form: Format | None = None
         self.labels: dict[str, str] = {}
 

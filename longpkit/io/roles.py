@@ -11,6 +11,7 @@ from longpkit.study.kinds import CODED, is_bookkeeping
 from longpkit.study.tidying import names
 from longpkit.study.tidying.dates import holds_dates
 from longpkit.study.tidying.durations import read_durations, unit_in_name
+from longpkit.study.tidying.samples import rough_times
 
 
 class Roles(NamedTuple):
@@ -55,6 +56,11 @@ def candidates(
         return subjects, [time] if time else []
     who = frame[subjects[0]] if subjects else pd.Series(0, frame.index)
     moving = [name for name in clocks if name not in subjects and _moves(frame[name], who)]
+    # Rows mostly follow time, and a protein called AGE or the hours of fasting do not.
+    times = {name: rough_times(frame[name]).astype(float) for name in moving}
+    falls = {name: (x.groupby(who.to_numpy()).diff() < 0).mean() for name, x in times.items()}
+    moving = [name for name in moving if falls[name] < min(falls.values()) + 0.1]
+    moving = [name for name in moving if name not in names.PROTEINS or falls[name] < 0.2]
     if moving:  # They are one clock in several forms, or else as good as one another.
         return subjects, [min(moving, key=lambda name: _rank(frame[name], who))]
     others = [n for n in columns if subjects and n not in subjects and not is_bookkeeping(n)]
@@ -110,7 +116,7 @@ def _is_clock(values: pd.Series) -> bool:
         return True
     named = bool(names.named_like([name], names.TIME) or unit_in_name(name))
     if is_numeric_dtype(values):
-        return named and name != "T"  # A protein.
+        return named
     found = read_durations(values) if values.nunique() <= 1000 else None
     # Mice M1 and M2 are no months.
     spelled = values.astype(str).str.contains(r"(?i)hour|day|week|month|year").any()

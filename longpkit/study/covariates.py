@@ -93,12 +93,13 @@ def unusable_columns(study: SampleSheet) -> dict[str, str]:
 
 def _products(study: SampleSheet, usable: list[str]) -> dict[str, str]:
     """A column of time times group would take the group's own product with time away from it."""
-    samples, design, reasons = study.samples, study.design, {}
+    samples, design = study.samples, study.design
+    reasons: dict[str, str] = {}
     groups = [name for name in usable if design[name].steady and samples[name].nunique() <= 12]
     groups = [name for name in groups if name != study.time]
     for name, group in product(usable, groups):
         values, labels, time = samples[name], samples[group], samples[study.time]
-        if name != group and (
+        if name not in (group, *reasons) and (
             is_multiple_of_time(values.fillna(0), time, labels, labels)
             if design[name].kind == "continuous"
             else design[name].kind == "levels" and names_group_and_time(values, labels, time)

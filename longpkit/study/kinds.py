@@ -112,7 +112,7 @@ def looks_like_covariate(values: pd.Series, subject: pd.Series, time: pd.Series)
         order = np.argsort(time.to_numpy(), kind="stable") if time.dtype.kind in "fiuM" else ...
         who = subject.to_numpy()[order]
         falls = (pd.Series(values.to_numpy()[order]).groupby(who).diff() < 0).any()
-        return name not in ("T", "AGE") or not (falls or (subject.is_unique and name == "T"))
+        return name not in names.PROTEINS or not (falls or (subject.is_unique and name == "T"))
     if values.count() <= subject.nunique() < len(values) or values.nunique() == 1:
         # Too sparse or too flat to tell from the values, unless it was recorded once for each.
         once = (by_subject.count() == 1).mean() > 0.8 and len(values) >= 2 * subject.nunique()

@@ -43,13 +43,21 @@ class Preparation(Settings):
         default="study",
         description='dates count from: "study", each "subject"\'s first visit, or a column',
     )
-    ids_within: str | None = Field(
+    ids_within: str | list[str] | None = Field(
         default=None,
         description='the column within whose groups subject ids start again, or "none"',
     )
     day_first: bool | None = Field(
         default=None, description="true if 01/02/2024 is the 1st of February"
     )
+
+    @property
+    def id_groups(self) -> list[str]:
+        """The columns that `ids_within` names."""
+        within = self.ids_within
+        return (
+            within if isinstance(within, list) else [within] if within and within != "none" else []
+        )
 
     @property
     def source_columns(self) -> set[str]:

@@ -202,6 +202,11 @@ def test_a_matrix_of_one_target(label, target, save):
         assert_clean(read(SAMPLES, matrix), targets=TARGETS[[target]])
 
 
+def test_one_target_without_a_header(save):
+    path = save(TARGETS[["P01"]].T, index=True, header=False)
+    assert_clean(read(SAMPLES, path), targets=TARGETS[["P01"]])
+
+
 def test_bzip2_of_any_level(save):
     assert_clean(read(save(bz2.compress(WIDE.to_csv().encode(), 1), "a.csv.bz2")))
 

@@ -101,6 +101,9 @@ def test_a_contrast_that_words_leave_open_is_named():
         ("9M|2Y|2Y6M|1 year 3 months", [0.75, 2, 2.5, 1.25], "years"),
         ("baseline_arm_1|month_3_arm_1|12_month_follow_up_arm_2", [0, 3, 12], "months"),
         ("Day-7|Day 0|day 1.5|Week 2", [-7, 0, 1.5, 14], "days"),
+        ("Day −7|D+7", [-7, 7], "days"),
+        ("Visit 1 (Week 0)|Visit 2 (Week 4)", [0, 4], "weeks"),
+        ("1st visit|2nd visit", [1, 2], ""),
         ("wk-0|wk-4", [0, 4], "weeks"),
         ("0|30 min|2h", [0, 30, 120], "minutes"),
         ("T0|T1|T10", [0, 1, 10], ""),
@@ -117,6 +120,7 @@ def test_labelled_times(labels, times, unit):
     [
         "Screening|Week 4",
         "30m|2h",
+        "<1Y|2Y",
         "V1|Week 4",
         "2-4 weeks|6 weeks",
         "pre|post",
@@ -230,7 +234,13 @@ def test_a_clinical_panel_is_not_logged():
 
 
 def test_roles_are_chosen_by_structure():
-    noise = {"pulse": RNG.integers(60, 75, 48), "treated": WHO % 2, "post": VISIT // 2, "T": Y}
+    noise = {
+        "pulse": RNG.integers(60, 75, 48),
+        "treated": WHO % 2,
+        "post": VISIT // 2,
+        "T": Y,
+        "AGE": Y,
+    }
     frame = pd.DataFrame({**noise, "koe": WHO + 100, "age": 30 + WHO % 5, "week": VISIT})
     assert settle_roles(frame, None, None, "a") == ("koe", "week")
     with pytest.raises(lk.InputError, match="holds the time"):
@@ -261,3 +271,16 @@ def test_a_spreadsheets_day_numbers_are_dates():
 def test_a_label_of_group_and_visit_is_no_covariate():
     both = [f"{arm}_{visit}" for arm, visit in zip(ARM, VISIT, strict=True)]
     assert list(infer_covariates(read(table(age=AGE, condition=both, arm=ARM)))) == ["age", "arm"]
+
+
+def test_ids_that_restart_in_two_columns_need_both():
+    frame = table(id=WHO % 3, arm=ARM, sex=np.where(WHO // 3 % 2, "F", "M"))
+    with pytest.raises(lk.InputError, match=r'ids_within = \["sex", "arm"\]'):
+        read(frame, preparation={"ids_within": "sex"})
+    study = read(frame, preparation={"ids_within": ["sex", "arm"]})
+    assert pd.factorize(study.samples["id"])[0].tolist() == WHO.tolist()
+
+
+def test_ids_that_restart_are_found_in_any_row_order():
+    with pytest.raises(lk.InputError, match="each 'group'"):
+        read(table(id=WHO % 6, group=ARM, age=AGE).sort_values(["id", "age"]))

@@ -12,7 +12,7 @@ import pyarrow as pa
 from longpkit.errors import InputError
 from longpkit.io.cells.delimited import split_text
 from longpkit.io.cells.grid import flat, grid_of, rows_of
-from longpkit.io.cells.headers import body_of, filled, find_header
+from longpkit.io.cells.headers import body_of, filled, find_header, is_value
 from longpkit.io.cells.text import first_bytes, read_utf8
 from longpkit.io.cells.workbooks import sheet_grid, sheet_names, unpacking_once
 from longpkit.io.sources import Source
@@ -81,6 +81,8 @@ def load_table(
         grid, header, first = stacked
     else:
         header, first = find_header(grid, name, source.header, ids, notes)
+    if first == len(grid) and len(header) > 2 and all(map(is_value, filled(header)[1:])):
+        header, first = [""] * len(header), first - 1  # One target, and no header.
     grid = body_of(grid, first, header, name, notes)
     if not len(grid):
         raise InputError(f"{name} has a header but no rows. Check that it is the right file.")
@@ -136,7 +138,7 @@ def _frame(
     for at, column in others.items():
         frame.isetitem(at, column)
     empty = [at for at, name in enumerate(headings) if not name and frame[at].isna().all()]
-    frame = frame.drop(columns=empty) if empty else frame
+    frame = frame.drop(columns=empty) if empty and (len(frame) > 1 or any(headings)) else frame
     frame.columns = [headings[at] or f"Unnamed: {at}" for at in frame.columns]
     return frame
 

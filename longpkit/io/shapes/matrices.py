@@ -40,7 +40,8 @@ def orient(
     if form and form.quantities and layout.targets_in != "columns":
         headings = quantity_columns(frame, form, keys, layout.value, notes)
         return _from_rows(frame, headings, layout, notes)
-    headless = header is False
+    unheaded = len(frame) == 1 and all(map(names.is_unnamed, frame.columns))
+    header, headless = False if unheaded else header, unheaded or header is False
     down = best_match(keys, sample_keys(frame, subject, time, layout.sample))
     settled = down and len(down.shared) == len(samples) and layout.targets_in != "rows"
     across = None if settled else _heading_match(frame, keys)

@@ -16,9 +16,8 @@ from longpkit.study.tidying import names
 from longpkit.study.tidying.dates import holds_dates, parse_dates
 from longpkit.study.tidying.numbers import MISSING, parse_numbers, refuse_doubtful
 
-_PLACES = (
-    r"(.* )?(region|continent|country|nation\w*|location|site|area|geo\w*|origin|territory)( .*)?",
-)
+_CODE, _INITIALS = re.compile("[A-Z]{2,5}"), re.compile("[A-Z]{2}")
+_PLACES = (r"(.* )?(region|continent|country|nation\w*|location|area|geo\w*|origin|market)( .*)?",)
 
 
 def typed_column(
@@ -76,9 +75,9 @@ def _labels(words: list[str], name: str) -> list[object]:
     real = {"Na"}  # Sodium.
     others = [word for word in words if word.casefold() not in missing]
     # Among the codes of places, or among initials, NA is one more.
-    code = "[A-Z]{2,5}" if names.named_like([name], _PLACES) else "[A-Z]{2}"
-    coded = others and all(re.fullmatch(code, word) for word in others)
-    if coded and names.named_like([name], _PLACES + names.SUBJECT):
+    if (names.named_like([name], _PLACES) and any(map(_CODE.fullmatch, others))) or (
+        names.named_like([name], names.SUBJECT) and others and all(map(_INITIALS.fullmatch, others))
+    ):
         real.add("NA")
     return [np.nan if word.casefold() in missing and word not in real else word for word in words]
 

@@ -17,8 +17,11 @@ _UNITS = {
     "months": ("m|mos?|mths?|mon|months?", 365.25 / 12),
     "years": ("y|yrs?|years?", 365.25),
 }
-_START = re.compile(r"(base ?line|base|bl|bsl|pre( ?(dose|treatment))?|0+)( visit)?")
-_FILLER = r"\barm \d+$|\b(follow ?up|fu|post|after|old|and|visit(?! ?\d))\b|^p(?=\d+[ymwd])"
+_START = re.compile(r"(base ?line|base|bl|bsl|birth|pre( ?(dose|treatment))?|0+)( visit)?")
+_FILLER = (
+    r"\barm \d+$|\b(follow ?up|fu|post|after|old|and|visit(?! ?\d))\b|^p(?=\d+[ymwd])"
+    r"|^v(isit)? ?\d+ ?(?=\()|[()+]"
+)
 _NUMBER = r"(-?\d+(?:[.,]\d+)?)"
 
 
@@ -51,6 +54,7 @@ def read_durations(values: pd.Series) -> tuple[pd.Series, str] | None:
 
 
 def _spaced(label: str) -> str:
+    label = re.sub(r"(?<=\d)(st|nd|rd|th)\b", " th", label.replace("−", "-").replace("–", "-"))
     label = re.sub(r"_|(?<!\d)[.,]|[.,](?!\d)|-(?!\d)|(?<=\d)-(?=\D)", " ", label.casefold())
     return " ".join(re.sub(_FILLER, " ", label).split()) or label
 
@@ -60,7 +64,8 @@ def _with_units(labels: dict[str, str]) -> tuple[dict[str, float], str] | None:
     parts = {}
     for written, label in labels.items():
         numbers, units = re.findall(_NUMBER, label), list(map(_unit, re.findall("[a-z]+", label)))
-        if not units or not all(units) or not len(numbers) == len(units) == len(set(units)):
+        paired = len(numbers) == len(units) == len(set(units)) > 0
+        if not (paired and all(units)) or re.search(r"[^a-z\d .,-]", label):
             return None
         parts[written] = dict(zip(units, map(_float, numbers), strict=True))
     used = [unit for unit in _UNITS if any(unit in part for part in parts.values())]

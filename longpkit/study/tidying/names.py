@@ -27,6 +27,7 @@ TIME = (
     r"(characteristics|factor value) (time|age|sampling time|time ?point)",
     r"time ?point|(visit|wave)( (no|nr|number))?|vis ?code2?|redcap event name",
 )
+PROTEINS = ("T", "t", "AGE")  # As written, these names of times are also those of targets.
 SAMPLE = (rf"(sample|specimen|run|aliquot|barcode|(raw |r )?file){_ID}",)
 BATCH = (rf"(plate|batch){_ID}",)
 TARGET = (

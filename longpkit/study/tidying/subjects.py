@@ -1,8 +1,10 @@
 """Subject ids that start again in each group, so that one id stands for several people."""
 
+import json
+
 import pandas as pd
 
-from longpkit.errors import InputError
+from longpkit.errors import InputError, listing
 from longpkit.notes import Notes
 from longpkit.study.preparation import Preparation
 from longpkit.study.tidying import names
@@ -13,8 +15,9 @@ _NUMBERED = r"( ?(id|no|nr|number|name|code))?"
 _FIXED = (rf"(.* )?(cohort|study|trial|dataset|sex|gender|genotype|strain|species){_NUMBERED}",)
 GROUPS = (
     *_FIXED,
-    rf"(.* )?(group|grp|arm|treatment|diet|condition|cent(er|re)|cage|litter){_NUMBERED}",
+    rf"(.* )?(group|grp|arm|treatment|diet|condition|cent(er|re)|site|cage|litter){_NUMBERED}",
 )
+_ASSIGNED = (rf"(study |trial )?(group|grp|arm){_NUMBERED}",)
 _PERIODS = (rf"(.* )?(period|sequence|phase|occasion|session){_NUMBERED}",)
 _WITHIN = (
     r"(.* )?(rep|replicate|aliquot|tissue|organ|organism part|body ?site|matrix|fraction|side|eye"
@@ -56,7 +59,8 @@ def restarting_column(samples: pd.DataFrame, subject: str, time: str) -> str | N
         values = samples[name]
         if together and at_once and (values.dtype.kind != "f" or name in named):
             return name
-        if name in named and together and _in_one_piece(samples, subject, name):
+        assigned = names.named_like([name], _ASSIGNED) and within.ngroups > 3
+        if name in named and together and (assigned or _in_one_piece(samples, subject, name)):
             return name
         # People may move on from one cohort to the next, but not in both directions.
         common = within.ngroups > samples[subject].nunique() / 4
@@ -84,7 +88,8 @@ def refuse_restarting_ids(samples: pd.DataFrame, subject: str, time: str, way_ou
         levels = samples.groupby(subject, observed=True)[column].nunique()
         raise InputError(
             f"{subject!r} seems to start again in each {column!r}: {str(levels.idxmax())!r} is in "
-            f"more than one, which would make several subjects one. {way_out.format(column=column)}"
+            "more than one, which would make several subjects one. "
+            + way_out.replace("{column}", column)
         )
 
 
@@ -92,16 +97,19 @@ def with_distinct_subjects(
     samples: pd.DataFrame, subject: str, time: str, settings: Preparation, notes: Notes
 ) -> pd.DataFrame:
     """The samples with an id for each person, as `ids_within` says."""
-    if (within := settings.ids_within) is None:
-        way_out = (
-            'In the preparation, set `ids_within = "{column}"` if these are different subjects, or '
-            '`ids_within = "none"` if they are the same, as in a crossover trial.'
-        )
-        timed = samples.assign(**{time: rough_times(samples[time])})
-        refuse_restarting_ids(timed, subject, time, way_out)
-    if within is None or within == "none":
+    if settings.ids_within == "none":
         return samples
-    group = samples[names.find(within, samples.columns)]
-    ids = group.map(names.tidy).astype(str) + " " + samples[subject].map(names.tidy).astype(str)
-    notes.say(f"Each {subject!r} of each {group.name!r} is a subject of its own.")
-    return samples.assign(**{subject: ids.mask(group.isna() | samples[subject].isna())})
+    groups = [names.find(name, samples.columns) for name in settings.id_groups]
+    if groups:
+        parts = samples[[*groups, subject]]
+        ids = parts.map(names.tidy).astype(str).agg(" ".join, axis=1)
+        samples = samples.assign(**{subject: ids.mask(parts.isna().any(axis=1))})
+        notes.say(f"Each {subject!r} of each {listing(groups)} is a subject of its own.")
+    setting = json.dumps([*groups, "{column}"] if groups else "{column}", ensure_ascii=False)
+    way_out = (
+        f"In the preparation, set `ids_within = {setting}` if these are different subjects, or "
+        '`ids_within = "none"` if they are the same, as in a crossover trial.'
+    )
+    timed = samples.assign(**{time: rough_times(samples[time])})
+    refuse_restarting_ids(timed, subject, time, way_out)
+    return samples
