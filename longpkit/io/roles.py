@@ -11,7 +11,7 @@ from longpkit.study.kinds import CODED, is_bookkeeping
 from longpkit.study.tidying import names
 from longpkit.study.tidying.dates import holds_dates
 from longpkit.study.tidying.durations import read_durations, unit_in_name
-from longpkit.study.tidying.samples import rough_times
+from longpkit.study.tidying.times import rough_times
 
 
 class Roles(NamedTuple):

@@ -20,18 +20,15 @@ from longpkit.study.tidying import names
 from longpkit.study.tidying.keys import sample_names
 from longpkit.study.tidying.layout import Layout
 from longpkit.study.tidying.matching import pair_rows
+from longpkit.study.tidying.restarting_ids import with_distinct_subjects
 from longpkit.study.tidying.samples import (
     finished,
     tidy_columns,
-    time_unit,
     usable_rows,
     with_roles_as_columns,
     with_stand_ins,
-    with_times,
-    with_true_gaps,
     with_visit_columns,
 )
-from longpkit.study.tidying.subjects import with_distinct_subjects
 from longpkit.study.tidying.targets import (
     censored_cells,
     failed_samples,
@@ -41,6 +38,7 @@ from longpkit.study.tidying.targets import (
     measured_columns,
     unique_ids,
 )
+from longpkit.study.tidying.times import time_unit, with_times, with_true_gaps
 
 
 class Study(SampleSheet):

@@ -18,7 +18,8 @@ from longpkit.study.study import Study
 from longpkit.study.tidying import names, samples
 from longpkit.study.tidying.dates import holds_dates, parse_dates
 from longpkit.study.tidying.numbers import require_numbers
-from longpkit.study.tidying.subjects import refuse_restarting_ids
+from longpkit.study.tidying.restarting_ids import refuse_restarting_ids
+from longpkit.study.tidying.times import with_times
 
 SIGNS = {"auto": 0.0, "rising": 1.0, "falling": -1.0}
 
@@ -164,7 +165,7 @@ def _with_numeric_times(
     sheet: pd.DataFrame, subject: str, time: str, first_date: str | None, notes: Notes
 ) -> tuple[pd.DataFrame, str | None]:
     if sheet[time].isna().all() or not holds_dates(sheet[time]):
-        return samples.with_times(sheet, subject, time, Preparation(), notes), None
+        return with_times(sheet, subject, time, Preparation(), notes), None
     dates = parse_dates(sheet[time])
     first_date = first_date or str(dates.min())
     notes.say(f"{time!r} counts days from {first_date[:10]}, so disease time is in days.")

@@ -16,9 +16,9 @@ from longpkit.study.tidying.columns import is_text, merge_spellings
 from longpkit.study.tidying.dates import holds_dates
 from longpkit.study.tidying.keys import Keys, bare
 from longpkit.study.tidying.layout import Layout
-from longpkit.study.tidying.samples import rough_times
-from longpkit.study.tidying.subjects import GROUPS
+from longpkit.study.tidying.restarting_ids import GROUPS
 from longpkit.study.tidying.targets import float_block, marked_frame, value_columns
+from longpkit.study.tidying.times import rough_times
 
 
 def split_wide(

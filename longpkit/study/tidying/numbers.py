@@ -70,7 +70,10 @@ def plain_numbers(words: pa.Array, mark: str | None) -> tuple[np.ndarray, np.nda
     def pointed(words: pa.Array) -> pa.Array:
         if mark != ",":
             return words
-        return pc.replace_substring(pc.replace_substring(words, ".", "!"), ",", ".")
+        # One pass over the bytes, where replacing within each word takes as long as all the rest.
+        *index, text = words.buffers()
+        text = pa.py_buffer(bytes(text or b"").translate(bytes.maketrans(b",.", b".!")))
+        return pa.Array.from_buffers(words.type, len(words), [*index, text], offset=words.offset)
 
     try:
         return _floats(pointed(pc.if_else(pc.is_in(words, _USUAL_GAPS), None, words))), None

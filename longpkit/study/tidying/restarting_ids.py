@@ -8,7 +8,7 @@ from longpkit.errors import InputError, listing
 from longpkit.notes import Notes
 from longpkit.study.preparation import Preparation
 from longpkit.study.tidying import names
-from longpkit.study.tidying.samples import rough_times
+from longpkit.study.tidying.times import rough_times
 
 _NUMBERED = r"( ?(id|no|nr|number|name|code))?"
 # What a person does not change, what a study is divided by, and what varies within one person.
