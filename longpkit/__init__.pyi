@@ -4,6 +4,8 @@ from .core.dpmost.estimation import fit_progression as fit_progression
 from .core.gp.fitted import Fit as Fit
 from .core.gp.fitting import fit as fit
 from .core.gp.model.terms import Model as Model
+from .core.screen.screened import Screen as Screen
+from .core.screen.screening import screen as screen
 from .core.selection.chosen import Selection as Selection
 from .core.selection.comparators.baselines import mixed_model_p_values as mixed_model_p_values
 from .core.selection.comparators.baselines import select_baseline as select_baseline

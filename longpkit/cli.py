@@ -50,7 +50,7 @@ def demo(
         Path, typer.Option("--output", "-o", help="The folder for the data and the results.")
     ] = Path("longpkit-demo"),
     size: Annotated[
-        int | None, typer.Option(help="How many proteins. q-values need 50 or more.", min=1)
+        int | None, typer.Option(help="How many proteins. Hidden factors need 50 or more.", min=1)
     ] = None,
     jobs: _Jobs = None,
 ) -> None:
@@ -61,7 +61,7 @@ def demo(
         found = run_demo(output, size, jobs)
     typer.echo(f"The simulated data, its true effects and analysis.toml are in {output / 'data'}.")
     if size is None:
-        typer.echo("For a study large enough for q-values: longpkit demo --size 60 -o larger-demo")
+        typer.echo("For a study large enough to learn from: longpkit demo --size 60 -o larger-demo")
     _conclude(found)
 
 
@@ -70,9 +70,14 @@ def run(
     analysis: Annotated[Path, typer.Argument(help="An analysis.toml, or LonGP's input.para.txt.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder for the results.")],
     targets: Annotated[
-        list[str] | None, typer.Option(help="Only these ids or gene names: A,B. May be repeated.")
+        list[str] | None,
+        typer.Option(help="Fit only these ids or gene names: A,B. May be repeated."),
     ] = None,
     jobs: _Jobs = None,
+    screen_only: Annotated[
+        bool, typer.Option("--screen-only", help="Stop once every q-value and size is known.")
+    ] = False,
+    preset: Annotated[str | None, typer.Option(help="longp is the published method.")] = None,
     reports: Annotated[bool, typer.Option(help="Write a report for each target.")] = True,
     template: Annotated[Path | None, typer.Option(help="Your own report notebook.")] = None,
     scheduler: Annotated[
@@ -94,6 +99,8 @@ def run(
         "reports": reports,
         "template": template,
         "replace": replace,
+        "screen_only": screen_only,
+        **({"preset": preset} if preset else {}),
     }
     with _resumable():
         _conclude(running.run(analysis, output, targets=targets, client=scheduler, **how))

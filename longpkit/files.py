@@ -66,3 +66,12 @@ def saved_bytes(save: Callable[[Path], Any]) -> bytes:
         except OSError as error:  # HDF5's own message runs to several lines of internals
             raise OSError(error.errno, os.strerror(error.errno or errno.EIO), scratch) from error
         return Path(scratch, "saved.nc").read_bytes()
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """Write a file whole or not at all, making its folder if need be."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())  # network drives report a full disk only now

@@ -4,12 +4,19 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic.fields import FieldInfo
 
 from longpkit.errors import InputError, unknown
 
 
-def _sentence(problem: Any) -> str:
+def _sentence(problem: Any, fields: Mapping[str, FieldInfo]) -> str:
     place = ".".join(map(str, problem["loc"]))
+    field = fields.get(place, FieldInfo())
+    limits = {k: getattr(m, k) for m in field.metadata for k in ("ge", "le") if hasattr(m, k)}
+    if "ge" in limits:
+        kind = "whole number" if field.annotation is int else "number"
+        span = f"{limits['ge']} " + (f"to {limits['le']:,}" if "le" in limits else "up")
+        return f"`{place}` must be a {kind} from {span}, not {repr(problem['input'])[:60]}."
     if problem["type"] == "missing":
         return f"The setting `{place}` is missing. Add it."
     if problem["type"] == "value_error":
@@ -27,7 +34,9 @@ class Settings(BaseModel):
         try:
             super().__init__(**values)
         except ValidationError as error:
-            raise InputError(" ".join(map(_sentence, error.errors()[:3]))) from None
+            raise InputError(
+                " ".join(_sentence(e, type(self).model_fields) for e in error.errors()[:3])
+            ) from None
 
     @model_validator(mode="before")
     @classmethod

@@ -141,12 +141,12 @@ def fixed(theta):
 
 
 def known_fit(study, terms, theta, **options):
-    """The product's fit, with priors that leave it no choice of hyperparameters."""
-    return lk.fit(study, "y", formula(terms), priors=fixed(theta), **options)
+    """The product's fit of LonGP's model, with priors that leave no choice of hyperparameters."""
+    return lk.fit(study, "y", formula(terms), priors=fixed(theta), preset="longp", **options)
 
 
 class Quadrature:
-    """`categorical(id)` under the default priors, integrated over a grid of its two parameters."""
+    """`categorical(id)` under LonGP's priors, integrated over a grid of its two parameters."""
 
     def __init__(self, study):
         dense = Dense(study, ["id"], {"id_variance": 1.0, "noise_variance": 0.0})

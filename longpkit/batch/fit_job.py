@@ -3,26 +3,22 @@
 from collections.abc import Mapping
 from typing import Any
 
-from longpkit.batch.plan import MODEL_OPTIONS
 from longpkit.batch.workers import Failure
+from longpkit.core.screen.screened import Screen
 from longpkit.core.selection.chosen import Selection
 from longpkit.core.selection.select import select
-from longpkit.core.selection.significance import p_values
 from longpkit.errors import InputError
 from longpkit.files import saved_bytes
-from longpkit.reports.shapes import covariate_shares, effects
 from longpkit.study.study import Study
 
 
 def fit_target(
-    study: Study, target: str, options: Mapping[str, Any]
+    study: Study, target: str, screen: Screen, options: Mapping[str, Any]
 ) -> tuple[dict[str, Any], bytes] | Failure:
     """The target's record for the tables, and its saved selection."""
     try:
-        result = select(study, target, **options)
-        p = p_values(study, target, **{key: options[key] for key in (*MODEL_OPTIONS, "seed")})
-        record = summarise(result, study) | {"p": p.dropna().to_dict()}
-        return record, saved_bytes(result.save)
+        result = select(study, target, screen=screen, **options)
+        return record_of(result), saved_bytes(result.save)
     except OSError:
         raise  # the machine's fault, such as a full disk, and not this target's
     except InputError as error:
@@ -31,7 +27,7 @@ def fit_target(
         return Failure(f"The fit failed unexpectedly. {type(error).__name__}: {error}")
 
 
-def summarise(result: Selection, study: Study) -> dict[str, Any]:
+def record_of(result: Selection) -> dict[str, Any]:
     """What the tables and the index need, so that they never open a fit."""
     fit = result.fit
     return {
@@ -40,10 +36,7 @@ def summarise(result: Selection, study: Study) -> dict[str, Any]:
         "convergence": fit.convergence,
         "rhat": float(fit.diagnostics["rhat"].max()),
         "ess": float(fit.diagnostics["ess"].min()),
-        "samples": len(fit.data.y),
-        "sd": fit.data.sd,
         "variance_explained": fit.variance_explained.to_dict(),
-        "share": covariate_shares(fit),
+        "share": fit.shares,
         "inclusion": result.inclusion["probability"].to_dict(),
-        "effects": effects(fit, study.samples),
     }

@@ -1,11 +1,10 @@
 """A run's folder. Only the process that holds its lock writes there; workers never do."""
 
 import json
-import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -13,17 +12,18 @@ from filelock import FileLock, Timeout
 
 from longpkit.batch.filenames import file_names
 from longpkit.batch.plan import Plan
-from longpkit.core.storage import FORMAT_VERSION, to_json
+from longpkit.core.screen.screened import Screen
+from longpkit.core.storage import FORMAT_VERSION, load, to_json
 from longpkit.errors import InputError, listing
-from longpkit.files import PARTIAL_SUFFIX, replacing
-from longpkit.reports.html import is_our_page, page_head
-from longpkit.reports.ownership import digest
+from longpkit.files import PARTIAL_SUFFIX, saved_bytes, write_whole
+from longpkit.reports.ownership import claim, foreign, page_head, write_ours
 from longpkit.reports.run_files import (
     FITS,
     LOCK,
     MANIFEST,
     OUTPUTS,
     REPORTS,
+    SCREEN,
     check_format,
     fit_path,
     report_path,
@@ -49,8 +49,8 @@ def open_folder(path: Path, say: Callable[[str], None]) -> Iterator[RunFolder]:
 
 
 class RunFolder:
-    """The manifest says which data and settings the fits come from, which file is whose, and what
-    was last written. A fit is finished when its record and its file agree."""
+    """The manifest says which data and settings the screen and the fits come from, and names each
+    target's files. A fit is finished when its record and its file agree."""
 
     def __init__(self, path: Path, say: Callable[[str], None]) -> None:
         self.path, self._say = path, say
@@ -82,6 +82,8 @@ class RunFolder:
                 "Choose another folder, or add --replace (in Python, replace=True) to discard the "
                 "outdated results."
             )
+        if written := self._manifest.pop("written", {}):  # Format 1 kept its digests here.
+            claim(self.path, chain(*written.values()))
         self._manifest["files"] = file_names(plan.targets, self.files)
         for target in plan.targets:
             fit = fit_path(self.path, self.files[target])
@@ -89,7 +91,7 @@ class RunFolder:
                 raise _not_ours(fit)
         if outdated or changed:
             self._discard(list(self.files) if changed else outdated)
-        self._manifest["identity"] = plan.identity
+        self._manifest |= {"format": FORMAT_VERSION, "identity": plan.identity}
         self._save_manifest()
         return {t: records[t] for t in records.keys() - outdated}
 
@@ -97,23 +99,22 @@ class RunFolder:
         """The record goes first, so that a fit without one is known to be someone else's."""
         fit = fit_path(self.path, self.files[target])
         fit.unlink(missing_ok=True)
-        _write(self._record_path(target), to_json(record | {"bytes": len(content)}).encode())
-        _write(fit, content)
+        write_whole(self._record_path(target), to_json(record | {"bytes": len(content)}).encode())
+        write_whole(fit, content)
 
     def report_stamp(self, target: str) -> str | None:
         """What a target's report was made from, if there is one."""
-        path = report_path(self.path, self.files[target])
-        if not is_our_page(path):
+        if not (head := page_head(report_path(self.path, self.files[target]))):
             return None
-        found = re.search(r'content="([^"]*)" name="stamp"', page_head(path))
+        found = re.search(r'content="([^"]*)" name="stamp"', head)
         return found[1] if found else ""
 
     def save_report(self, target: str, page: str) -> bool:
         """False if someone else's file is in the way."""
         path = report_path(self.path, self.files[target])
-        if path.exists() and not is_our_page(path):
+        if path.exists() and not page_head(path):
             return False
-        _write(path, page.encode())
+        write_whole(path, page.encode())
         return True
 
     def remove_report(self, target: str) -> None:
@@ -121,18 +122,34 @@ class RunFolder:
             report_path(self.path, self.files[target]).unlink()
 
     def publish(self, name: str, content: bytes) -> None:
-        """Write one of `OUTPUTS`. Both digests count as ours until the file is in place."""
+        """Write one of `OUTPUTS`."""
         self._keep_edits(name)
-        path = self.path / name
-        versions = [path.read_bytes(), content] if path.exists() else [content]
-        self._manifest["written"][name] = [digest(version) for version in versions]
+        write_ours(self.path, {name: content})
+
+    def stored_screen(self, stamp: str) -> Screen | None:
+        """The screen of these very data and settings, if it is here."""
+        there = (self.path / SCREEN).is_file() and not foreign(self.path, [SCREEN])
+        return load(self.path / SCREEN) if there and self._manifest.get("screen") == stamp else None
+
+    def save_screen(self, found: Screen, stamp: str) -> None:
+        """The stamp is taken back first, so that it never stands for another screen."""
+        self._manifest["screen"] = None
         self._save_manifest()
-        _write(path, content)
+        self.publish(SCREEN, saved_bytes(found.save))
+        self._manifest["screen"] = stamp
+        self._save_manifest()
+
+    def forget(self, target: str) -> None:
+        """Remove a target's fit and report."""
+        self.remove_report(target)
+        if self._record_path(target).exists():
+            fit_path(self.path, self.files[target]).unlink(missing_ok=True)
+            self._record_path(target).unlink()
 
     def _keep_edits(self, name: str) -> None:
         """People annotate results.xlsx in place. Such a file is moved aside, never lost."""
-        path, ours = self.path / name, self._manifest["written"].get(name, [])
-        if path.exists() and digest(path.read_bytes()) not in ours:
+        if foreign(self.path, [name]):
+            path = self.path / name
             names = (path.with_stem(f"{path.stem}-edited-{number}") for number in count(1))
             aside = path.rename(next(other for other in names if not other.exists()))
             self._say(f"{name} was changed after longpkit wrote it, so it is kept as {aside.name}.")
@@ -142,10 +159,7 @@ class RunFolder:
             self._keep_edits(name)
             (self.path / name).unlink(missing_ok=True)
         for target in targets:
-            self.remove_report(target)
-            if self._record_path(target).exists():
-                fit_path(self.path, self.files[target]).unlink(missing_ok=True)
-                self._record_path(target).unlink()
+            self.forget(target)
 
     def _record_path(self, target: str) -> Path:
         return self.path / FITS / f"{self.files[target]}.longpkit.json"
@@ -165,7 +179,7 @@ class RunFolder:
             for other in [*(self.path / name for name in OUTPUTS), *records]:
                 if other.exists():
                     raise _not_ours(other)
-            return {"format": FORMAT_VERSION, "identity": {}, "written": {}, "files": {}}
+            return {"format": FORMAT_VERSION, "identity": {}, "files": {}}
         try:
             manifest = json.loads(path.read_bytes())
             version, names = manifest["format"], list(manifest["files"].values())
@@ -178,15 +192,7 @@ class RunFolder:
         return manifest
 
     def _save_manifest(self) -> None:
-        _write(self.path / MANIFEST, json.dumps(self._manifest, indent=1).encode())
-
-
-def _write(path: Path, content: bytes) -> None:
-    path.parent.mkdir(exist_ok=True)
-    with replacing(path) as scratch, scratch.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())  # network drives report a full disk only now
+        write_whole(self.path / MANIFEST, json.dumps(self._manifest, indent=1).encode())
 
 
 def _not_ours(path: Path) -> InputError:

@@ -4,7 +4,7 @@ import json
 import warnings
 from collections.abc import Iterable, Mapping
 from copy import copy
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,31 +13,32 @@ import numpy as np
 
 from longpkit import __version__
 from longpkit.core.selection.candidates import Candidates
-from longpkit.core.selection.thresholds import Settings
 from longpkit.core.storage import to_json
-from longpkit.errors import InputError, unknown
+from longpkit.errors import InputError
 from longpkit.io.analysis import Analysis, read_analysis
 from longpkit.notes import DataWarning
+from longpkit.options import Options
 from longpkit.reports.ownership import digest
 from longpkit.study.study import Study
-
-# The options of `select` that say which models there are. `p_values` takes them too.
-MODEL_OPTIONS = ("covariates", "priors", "barred", "discrete_products")
 
 
 @dataclass(frozen=True)
 class Plan:
-    """`study` has only the targets and the columns in use, since it is saved with the results.
-    `options` are the arguments of `select`, with every default spelled out."""
+    """All of `whole` is screened, and its `targets` are fitted. `options` are the arguments of
+    `select`, with every default spelled out."""
 
-    study: Study
+    whole: Study
+    targets: list[str]
     options: dict[str, Any]
     inferred: bool
     analysis: Analysis | None
 
-    @property
-    def targets(self) -> list[str]:
-        return list(self.study.targets.columns)
+    @cached_property
+    def study(self) -> Study:
+        """With only the columns in use, since it is sent to workers and saved."""
+        used = copy(self.whole)
+        used.samples = used.samples[list(dict.fromkeys([used.time, *self.options["covariates"]]))]
+        return used
 
     @property
     def covariates(self) -> list[str]:
@@ -63,12 +64,17 @@ class Plan:
         study, found = self.study, {}
         derived = {name: set(study.derived_from.get(name, ())) for name in self.covariates}
         columns = study.targets.to_numpy(float).T
-        for target, label, values in zip(self.targets, study.labels, columns, strict=True):
+        for target, label, values in zip(study.targets, study.labels, columns, strict=True):
             # A missing value has many bit patterns.
-            numbers = np.where(np.isnan(values), np.nan, values).astype("<f8").tobytes().hex()
+            numbers = np.where(np.isnan(values), np.nan, values).astype("<f8").tobytes()
             defines = [name for name, sources in derived.items() if target in sources]
-            found[target] = fingerprint([target, label, defines, numbers])
+            found[target] = fingerprint([target, label, defines, digest(numbers)])
         return found
+
+    @cached_property
+    def screen_stamp(self) -> str:
+        """A digest of what the screen depends on."""
+        return fingerprint([self.identity, list(self.fingerprints.values())])
 
     @property
     def ignored(self) -> list[str]:
@@ -94,21 +100,9 @@ def make_plan(
             f"Give an analysis file or a Study, not a {type(source).__name__}. "
             "`longpkit.read_study` makes a Study from tables."
         )
-    known = [*MODEL_OPTIONS, *(field.name for field in fields(Settings))]
-    for name in options.keys() - known:
-        raise unknown("option", name, known)
-    settings = Settings(**{k: value for k, value in options.items() if k not in MODEL_OPTIONS})
-    candidates = Candidates(study, **{k: options[k] for k in MODEL_OPTIONS if k in options})
-    barred = options.get("barred", [])
-    spelled_out = asdict(settings) | {
-        "covariates": {name: given.as_table() for name, given in candidates.covariates.items()},
-        "priors": candidates.priors,
-        "barred": [barred] if isinstance(barred, str) else list(barred),
-        "discrete_products": candidates.discrete_products,
-    }
-    used = copy(study) if targets is None else study.with_targets(_ids(study, targets))
-    used.samples = study.samples[list(dict.fromkeys([study.time, *candidates.covariates]))]
-    return Plan(used, spelled_out, candidates.inferred, analysis)
+    candidates = Candidates(study, Options(**options))
+    wanted = list(study.targets.columns) if targets is None else _ids(study, targets)
+    return Plan(study, wanted, candidates.options.spelled_out(), candidates.inferred, analysis)
 
 
 def fingerprint(value: Any) -> str:

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,18 +12,19 @@ from tqdm.auto import tqdm
 
 from longpkit.batch.dataset import make_dataset
 from longpkit.batch.fit_job import fit_target
-from longpkit.batch.folder import Record, RunFolder, open_folder
+from longpkit.batch.folder import RunFolder, open_folder
 from longpkit.batch.longp_tables import check_longp_folder, write_longp_tables
 from longpkit.batch.plan import Plan, fingerprint, make_plan
 from longpkit.batch.workers import Failure, Job, LocalWorkers, Workers
 from longpkit.core.gp.solver.compiling import compile_once
+from longpkit.core.screen.screening import screen
 from longpkit.errors import InputError
 from longpkit.io.analysis import Analysis
 from longpkit.notes import count
 from longpkit.reports import run_files
-from longpkit.reports.downloads import results_csv, results_workbook
+from longpkit.reports.downloads import effects_csv, results_csv, results_workbook
 from longpkit.reports.finished_run import Run, netcdf_bytes, study_dataset
-from longpkit.reports.index import Index
+from longpkit.reports.index import index_page
 from longpkit.study.study import Study
 
 if TYPE_CHECKING:
@@ -36,6 +37,7 @@ def run(
     *,
     targets: str | Iterable[str] | None = None,
     jobs: int | None = None,
+    screen_only: bool = False,
     reports: bool = True,
     template: str | Path | None = None,
     client: Any = None,
@@ -43,20 +45,21 @@ def run(
     quiet: bool = False,
     **options: Any,
 ) -> Run:
-    """Select covariates for every target, and write q-values, tables, reports and an index.
+    """Screen every target, fit each with what that taught, and write tables, reports and an index.
 
     Calling it again resumes: only what is missing is fitted. A target that fails is listed in
     the result's `failures`, and the rest finish.
 
     Args:
         analysis: An analysis file, an `Analysis` or a `Study`.
-        targets: Ids or gene names; by default all. The q-values refer to this set.
+        targets: Ids or gene names to fit; by default all. The screen always covers all.
+        screen_only: Stop after the screen, with its tables and index.
         jobs: How many local processes; by default one per core.
         template: A notebook to use for the reports, in place of the built-in one.
         client: A Dask `Client`, or a scheduler's address, to work there instead.
         replace: Discard results of other data or settings, which are otherwise refused.
         quiet: Show no progress and no notes.
-        **options: Arguments of `select`, such as `covariates`, `method` and `seed`. They take
+        **options: Arguments of `select`, such as `covariates`, `preset` and `seed`. They take
             precedence over the analysis file.
     """
     if jobs is not None and (not isinstance(jobs, int) or jobs < 1):
@@ -65,7 +68,7 @@ def run(
         raise InputError("jobs counts local processes. With a Dask scheduler, leave it out.")
     if template is not None and not reports:
         raise InputError("A template is for reports. Leave it out, or turn reports on.")
-    maker = _reports(template) if reports else None
+    maker = _reports(template) if reports and not screen_only else None
     plan = make_plan(analysis, targets, options)
     say: Callable[[str], None] = (lambda _: None) if quiet else partial(print, file=sys.stderr)
     for sentence in [*(f"Caution: {warning}" for warning in plan.study.warnings), *plan.ignored]:
@@ -77,7 +80,7 @@ def run(
         closing(_workers(jobs, client, say)) as workers,
         open_folder(Path(folder).expanduser().absolute(), say) as store,
     ):
-        return _Runner(plan, store, workers, say, quiet).finish(maker, replace)
+        return _Runner(plan, store, workers, say, quiet).finish(maker, replace, screen_only)
 
 
 def _reports(template: str | Path | None) -> Reports:
@@ -102,75 +105,112 @@ class _Runner:
     workers: Workers
     say: Callable[[str], None]
     quiet: bool
+    failures: dict[str, str] = field(default_factory=dict)
 
-    def finish(self, reports: Reports | None, replace: bool) -> Run:
+    def finish(self, reports: Reports | None, replace: bool, screen_only: bool) -> Run:
+        """Screen, publish, and then fit and report: first the findings, and then the rest."""
         plan, store = self.plan, self.store
         longp = plan.analysis if plan.analysis and plan.analysis.from_longp else None
         if longp:
             check_longp_folder(store.path, longp)
-        records = store.resume(plan, replace)
-        if others := len(records.keys() - plan.targets):
-            self.say(f"The folder also keeps {count(others, 'other target')} from earlier runs.")
-        failures = self._fit(records)
-        found = Run(store.path, make_dataset(plan, records, failures, store.files))
-        stamps = {t: fingerprint(found.context(t)) for t in plan.targets if t in records}
-        # Before anything else, so that outdated q-values cannot outlast an interruption.
-        for target in plan.targets:
-            stamp = store.report_stamp(target)
-            if stamp is not None and stamp.partition("-")[0] != stamps.get(target):
-                store.remove_report(target)
-        store.publish(run_files.STUDY, netcdf_bytes(study_dataset(plan.study)))
-        index = Index(found, others)
-        self._publish(found, index)
-        if longp:
-            write_longp_tables(store.path, longp, ((t, found.load(t)) for t in stamps))
-        if reports is None:
+        self._resume(replace)
+        found = self._publish()
+        if screen_only:
             return found
-        if failed := self._report(found, reports, stamps):
-            found = Run(store.path, make_dataset(plan, records, failures | failed, store.files))
-            self._publish(found, index)
-        else:
-            store.publish(run_files.INDEX, index.page(found).encode())
-        return found
-
-    def _fit(self, records: dict[str, Record]) -> dict[str, str]:
-        """Add the missing records, and give the reason for each that stays missing."""
-        plan, failures = self.plan, {}
-        missing = [target for target in plan.targets if target not in records]
+        missing = [target for target in plan.targets if target not in self.records]
         if done := len(plan.targets) - len(missing):
             self.say(f"{done:,} of {count(len(plan.targets), 'target')} already fitted.")
         if missing:
+            self.say(f"Every q-value is in {store.path / run_files.INDEX} now. The fits follow.")
+        for title, targets in self._stages().items():
+            if self._fit(f"Fitting {title}", targets):
+                found = self._publish()
+            if reports and self._report(f"Reports of {title}", targets, found, reports):
+                found = self._publish()
+        if longp:
+            fitted = (t for t in found.targets if t in self.records)
+            write_longp_tables(store.path, longp, ((t, found.load(t)) for t in fitted))
+        return found
+
+    def _resume(self, replace: bool) -> None:
+        """Take up the fits and the screen that are still right."""
+        plan, store = self.plan, self.store
+        records = store.resume(plan, replace)
+        self.others = len(records.keys() - plan.fingerprints.keys())
+        if self.others:
+            self.say(f"The folder also keeps {count(self.others, 'target')} that this study lacks.")
+        self.records = {t: record for t, record in records.items() if t in plan.fingerprints}
+        # Before anything else, so that outdated q-values cannot outlast an interruption.
+        stale = [t for t, record in self.records.items() if record["screen"] != plan.screen_stamp]
+        if stale:
+            self.say(f"Other targets changed, and so did the screen that {len(stale):,} fits used.")
+        for target in stale:
+            store.forget(target)
+            del self.records[target]
+        if (stored := store.stored_screen(plan.screen_stamp)) is None:
+            self.say(f"Screening {count(len(plan.fingerprints), 'target')}.")
+            stored = screen(plan.whole, **plan.options)
+            store.save_screen(stored, plan.screen_stamp)
+        self.screen = stored
+
+    def _stages(self) -> dict[str, list[str]]:
+        """Most targets follow time, so its findings only lead the rest."""
+        rows, wanted = self.screen.findings(), dict.fromkeys(self.plan.targets)
+        first = rows["target"][rows["covariate"] != self.plan.study.time]
+        findings = dict.fromkeys(target for target in first if target in wanted)
+        rest = dict.fromkeys(target for target in [*rows["target"], *wanted] if target in wanted)
+        return {"findings": list(findings), "the rest": [t for t in rest if t not in findings]}
+
+    def _fit(self, stage: str, targets: list[str]) -> bool:
+        """Add the missing records, or the reasons for their failing. False if none was missing."""
+        plan = self.plan
+        missing = [target for target in targets if target not in self.records]
+        if missing:
             compile_once()  # here, or every worker would
         jobs = (
-            (t, partial(fit_target, plan.study.with_targets([t]), t, plan.options)) for t in missing
+            (
+                t,
+                partial(
+                    fit_target, plan.study.with_targets([t]), t, self.screen.only(t), plan.options
+                ),
+            )
+            for t in missing
         )
-        for target, result in self._work("Fitting", jobs, len(missing), len(plan.targets)):
+        for target, result in self._work(stage, jobs, len(missing), len(targets)):
             if isinstance(result, Failure):
-                failures[target] = result.reason
+                self.failures[target] = result.reason
             else:
-                records[target] = result[0] | {"fingerprint": plan.fingerprints[target]}
-                self.store.save_fit(target, records[target], result[1])
-        return failures
+                stamps = {"fingerprint": plan.fingerprints[target], "screen": plan.screen_stamp}
+                self.records[target] = result[0] | stamps
+                self.store.save_fit(target, self.records[target], result[1])
+        return bool(missing)
 
-    def _report(self, found: Run, reports: Reports, stamps: dict[str, str]) -> dict[str, str]:
-        """Write the reports that are missing or from another template, findings first."""
-        store, failures = self.store, {}
-        wanted = {t: f"{stamps[t]}-{reports.stamp}" for t in [*found.hits().index, *stamps]}
-        due = {t: stamp for t, stamp in wanted.items() if store.report_stamp(t) != stamp}
-        for target, page in self._work("Reports", reports.jobs(found, due), len(due), len(stamps)):
+    def _report(self, stage: str, targets: list[str], found: Run, reports: Reports) -> bool:
+        """Write the reports that are missing or from another template. False if none was."""
+        store, fitted = self.store, [target for target in targets if target in self.records]
+        stamps = {t: f"{fingerprint(found.context(t))}-{reports.stamp}" for t in fitted}
+        due = {t: stamp for t, stamp in stamps.items() if store.report_stamp(t) != stamp}
+        for target, page in self._work(stage, reports.jobs(found, due), len(due), len(stamps)):
             if isinstance(page, Failure):
-                failures[target] = f"Fitted, but its report failed: {page.reason}"
+                self.failures[target] = f"Fitted, but its report failed: {page.reason}"
             elif not store.save_report(target, page):
-                failures[target] = (
+                self.failures[target] = (
                     "Fitted, but a file that is not longpkit's has its report's name."
                 )
-        return failures
+        return bool(due)
 
-    def _publish(self, found: Run, index: Index) -> None:
-        self.store.publish(run_files.DATASET, netcdf_bytes(found.dataset))
-        self.store.publish(run_files.CSV, results_csv(found))
-        self.store.publish(run_files.INDEX, index.page(found).encode())
-        self.store.publish(run_files.WORKBOOK, results_workbook(found))
+    def _publish(self) -> Run:
+        plan, store = self.plan, self.store
+        dataset = make_dataset(plan, self.screen, self.records, self.failures, store.files)
+        found = Run(store.path, dataset)
+        kept = [t for t in plan.fingerprints if t in self.records or t in self.failures]
+        store.publish(run_files.STUDY, netcdf_bytes(study_dataset(plan.study, kept)))
+        store.publish(run_files.DATASET, netcdf_bytes(dataset))
+        store.publish(run_files.CSV, results_csv(found))
+        store.publish(run_files.EFFECTS, effects_csv(found))
+        store.publish(run_files.INDEX, index_page(found, self.others).encode())
+        store.publish(run_files.WORKBOOK, results_workbook(found))
+        return found
 
     def _work(
         self, stage: str, jobs: Iterable[tuple[str, Job]], missing: int, total: int

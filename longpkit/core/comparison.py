@@ -4,8 +4,8 @@ import numpy as np
 
 from longpkit.core.gp.fitted import Fit
 from longpkit.core.selection.bootstrap import bootstrap_means
-from longpkit.core.selection.thresholds import Settings
 from longpkit.errors import InputError, unknown
+from longpkit.options import Options
 
 UNITS = {"loo": "sample", "scv": "subject"}
 
@@ -22,7 +22,9 @@ def score_gains(old: Fit, new: Fit, scheme: str) -> np.ndarray:
 
 def bootstrapped(gains: np.ndarray) -> np.ndarray:
     """The mean gain under each draw of the Bayesian bootstrap."""
-    return bootstrap_means(gains[:, None], Settings.bootstrap_draws, np.random.default_rng(0))[:, 0]
+    return bootstrap_means(gains[:, None], Options().bootstrap_draws, np.random.default_rng(0))[
+        :, 0
+    ]
 
 
 def winning_share(means: np.ndarray) -> float:

@@ -5,7 +5,6 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 
@@ -21,6 +20,7 @@ Groups = dict[str, xr.Dataset]
 _KINDS = {
     "fit": ("gp.fitted", "Fit"),
     "selection": ("selection.chosen", "Selection"),
+    "screen": ("screen.screened", "Screen"),
     "progression": ("dpmost.course", "Progression"),
 }
 
@@ -36,7 +36,7 @@ def save_groups(path: str | Path, kind: str, groups: Groups) -> None:
 
 
 def load(path: str | Path) -> Any:
-    """Open a fit, a selection or a progression that `save` wrote."""
+    """Open a fit, a selection, a screen or a progression that `save` wrote."""
     if not Path(path).is_file():
         raise InputError(f"There is no file {path}.")
     try:
@@ -58,7 +58,7 @@ def load(path: str | Path) -> Any:
 
 def to_json(value: Any) -> str:
     """JSON for settings and labels, which may hold NumPy scalars and dates."""
-    return json.dumps(value, default=lambda x: x.item() if isinstance(x, np.generic) else str(x))
+    return json.dumps(value, default=lambda x: x.tolist() if hasattr(x, "tolist") else str(x))
 
 
 def pack_frame(frame: pd.DataFrame) -> xr.Dataset:

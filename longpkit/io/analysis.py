@@ -14,6 +14,7 @@ from longpkit.io.cells.text import read_text
 from longpkit.io.longp.project import project_settings
 from longpkit.io.sources import Source
 from longpkit.io.toml_writer import write_analysis
+from longpkit.options import Preset, Seed, Selecting
 from longpkit.settings import Settings
 from longpkit.study.covariates import as_tables
 from longpkit.study.preparation import Preparation
@@ -23,29 +24,10 @@ from longpkit.study.tidying.layout import Layout
 SOURCES = ("samples", "targets", "labels")
 
 
-class SelectionSettings(Settings):
-    """The `[selection]` table. What is left out keeps the default of `select`."""
-
-    method: str | None = Field(default=None, description='"stepwise" or "inclusion"')
-    loo_threshold: float | None = Field(default=None, description="to add a continuous covariate")
-    scv_threshold: float | None = Field(default=None, description="to add a discrete covariate")
-    prune_below: float | None = Field(
-        default=None, description="drop products with a smaller share"
-    )
-    bootstrap_draws: int | None = Field(default=None, description="draws behind each comparison")
-    barred: list[str] | None = Field(
-        default=None, description='products never tried, as "age*group"'
-    )
-    discrete_products: bool | None = Field(
-        default=None, description="try products of discrete covariates"
-    )
-    prior_inclusion: float | None = Field(default=None, description='for the method "inclusion"')
-
-
 _TABLES: dict[str, type[Settings]] = {
     "layout": Layout,
     "preparation": Preparation,
-    "selection": SelectionSettings,
+    "selection": Selecting,
 }
 
 
@@ -57,13 +39,14 @@ class Analysis(Settings):
     samples: Source
     targets: Source | None = None
     labels: Source | None = None
-    seed: int | None = Field(default=None, ge=0)
+    seed: Seed | None = None
+    preset: Preset = None
     covariates: dict[str, dict[str, Any]] | None = None
     priors: dict[str, dict[str, Any]] = Field(default={})
     derived_from: dict[str, list[str]] = Field(default={})
     layout: Layout = Field(default_factory=Layout)
     preparation: Preparation = Field(default_factory=Preparation)
-    selection: SelectionSettings = Field(default_factory=SelectionSettings)
+    selection: Selecting = Field(default_factory=Selecting)
     # Only an analysis read from a LonGP project has these two.
     from_longp: bool = Field(default=False, exclude=True)
     ignored: list[str] = Field(default=[], exclude=True)
@@ -77,6 +60,9 @@ class Analysis(Settings):
     @classmethod
     def _in_their_tables(cls, values: Any) -> Any:
         """A line added at the end of a TOML file lands in whichever table comes last."""
+        if isinstance(table := values.get("selection"), dict) and "preset" in table:
+            rest = {key: value for key, value in table.items() if key != "preset"}
+            values = values | {"preset": table["preset"], "selection": rest}
         for home, kind in _TABLES.items():
             others = [values, *(values.get(name) for name in _TABLES if name != home)]
             for table in (table for table in others if isinstance(table, dict)):
@@ -100,8 +86,8 @@ class Analysis(Settings):
 
     def select_options(self) -> dict[str, Any]:
         """What was set, as keyword arguments for `select(study, target, **options)`."""
-        options = self.model_dump(include={"covariates", "priors", "seed"})
-        options |= self.selection.model_dump()
+        options = self.model_dump(include={"covariates", "priors", "seed", "preset"})
+        options |= self.selection.model_dump(exclude_unset=True)
         return {key: value for key, value in options.items() if value not in (None, {})}
 
     def to_toml(self, folder: str | Path | None = ".", notes: Iterable[str] = ()) -> str:

@@ -19,6 +19,7 @@ _TOP = {
     "targets": "the measurements",
     "labels": "target ids and their gene names",
     "seed": "the same seed gives the same results",
+    "preset": '"longp" is the published method',
 }
 _TABLES = {
     "covariates": "Kernels: se, periodic, warped, binary, categorical, zerosum. The subject is "
@@ -59,7 +60,8 @@ def _settings(settings: Settings) -> list[str]:
     for key, field in type(settings).model_fields.items():
         value = getattr(settings, key)
         line = f"{key} = ..." if value is None else _pair(key, value)
-        lines.append(f"{'# ' if value == field.default else ''}{line}  # {field.description}")
+        given = key in settings.model_fields_set and value is not None
+        lines.append(f"{'' if given else '# '}{line}  # {field.description}")
     return lines
 
 

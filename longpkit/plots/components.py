@@ -22,10 +22,6 @@ from longpkit.plots.style import INK, Plot
 Terms = str | Iterable[str] | None
 _MAX_STEPS = 6
 _BANDS = "Bands and bars are 95% credible intervals"
-NO_BASELINE = (
-    "No term sets the baseline group's level, so a group's own term may hold only part of its "
-    "difference from the others. The difference plot shows all of it."
-)
 
 
 def plot_terms(
@@ -41,10 +37,15 @@ def plot_terms(
 
 
 def plot_components(
-    fit: Fit, terms: Terms = None, x: str | None = None, color: Colour = None, highlight: Any = None
+    fit: Fit,
+    terms: Terms = None,
+    x: str | None = None,
+    color: Colour = None,
+    highlight: Any = None,
+    measured: bool = False,
 ) -> Plot:
     """Each term along its own covariate; below, their running sum along `x`, ending on the data."""
-    scene, chosen = Scene(fit, x, color, highlight), _some_terms(fit, terms)
+    scene, chosen = Scene(fit, x, color, highlight, measured), _some_terms(fit, terms)
     count = len(chosen)
     columns, height = _arrangement(count)
     steps = count if count <= _MAX_STEPS else columns
@@ -62,18 +63,23 @@ def plot_components(
         sheet.title(axes, "+ " * bool(start) + " + ".join(t.name for t in chosen[start:end]))
         keys.append(draw_curves(axes, scene, found, fit.data.mean, 0.85))
         sheet.scale(axes, "x", span(scene.positions), scene.x)
-    scene.draw_samples(panels[-1], fit.data.values, lines=0, size=9 if count > 2 else 13)
+    scene.draw_samples(panels[-1], scene.values, lines=0, size=9 if count > 2 else 13)
     _share_y(sheet, panels, columns, _limits(scene, traced[: len(sums)]), fit.target, keys)
-    _footnote(sheet, fit, traced, _BANDS + "; dots are measurements.")
+    _footnote(sheet, fit, traced, f"{_BANDS}; {scene.dots}.")
     scene.explain_gaps(sheet)
     return sheet.finish()
 
 
 def plot_cumulative(
-    fit: Fit, terms: Terms = None, x: str | None = None, color: Colour = None, highlight: Any = None
+    fit: Fit,
+    terms: Terms = None,
+    x: str | None = None,
+    color: Colour = None,
+    highlight: Any = None,
+    measured: bool = False,
 ) -> Plot:
     """The target's mean plus the chosen terms (by default all), over the data."""
-    scene, chosen = Scene(fit, x, color, highlight), chosen_terms(fit, terms)
+    scene, chosen = Scene(fit, x, color, highlight, measured), chosen_terms(fit, terms)
     # The whole model sets the y axis, so that it holds still while terms are switched.
     sums = [chosen or fit.model.terms, fit.model.terms]
     traced = trace(fit, [Request(terms, scene.x) for terms in sums], scene.highlight, ahead=True)
@@ -82,12 +88,12 @@ def plot_cumulative(
     if chosen:
         sheet.title(axes, " + ".join(["mean", *(term.name for term in chosen)]))
         key = draw_curves(axes, scene, traced[0], fit.data.mean, 1.25)
-    scene.draw_samples(axes, fit.data.values, lines=0.16 if chosen else 0.4)
+    scene.draw_samples(axes, scene.values, lines=0.16 if chosen else 0.4)
     sheet.scale(axes, "x", span(scene.positions), scene.x)
     sheet.scale(axes, "y", _limits(scene, traced), fit.target)
     sheet.key(key)
     if chosen:
-        _footnote(sheet, fit, traced[:1], _BANDS + "; dots are measurements.")
+        _footnote(sheet, fit, traced[:1], f"{_BANDS}; {scene.dots}.")
     scene.explain_gaps(sheet)
     return sheet.finish()
 
@@ -169,7 +175,7 @@ def _draw_levels(sheet: Sheet, axes: Axes, scene: Scene, fit: Fit, term: Term) -
 
 def _limits(scene: Scene, traced: Sequence[Curves]) -> tuple[float, float]:
     bands = extent(curve for found in traced for curve in found.curves) + scene.data.mean
-    return span(bands, scene.data.values.to_numpy(float)[np.isfinite(scene.positions)])
+    return span(bands, scene.values[np.isfinite(scene.positions)])
 
 
 def _share_y(
@@ -198,8 +204,6 @@ def _footnote(sheet: Sheet, fit: Fit, traced: Sequence[Curves], opening: str) ->
             notes.append("Straight lines join visits where a term is unknown between them.")
         if kind == "samples":
             notes.append("Dashes are fitted values of single samples.")
-    if fit.with_baseline is not fit:
-        notes.append(NO_BASELINE)
     if fit.method == "ccd":
         notes.append("CCD: a quick approximation.")
     sheet.note(" ".join(dict.fromkeys(notes)))

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.colors import to_rgba_array
 
+from longpkit.core.gp.effects import level_pairs
 from longpkit.core.gp.fitted import Fit
-from longpkit.core.gp.model.kernels import Constant, Warped, levels
+from longpkit.core.gp.model.kernels import Constant, levels
 from longpkit.core.gp.model.terms import Term
-from longpkit.core.gp.new_rows import lone_level
 from longpkit.errors import InputError, unknown
 from longpkit.plots.colouring import COLOURS, default_colour
 from longpkit.plots.curves import Curve, Request, trace
@@ -19,32 +19,18 @@ from longpkit.plots.paths import numbers, rate
 from longpkit.plots.scene import Scene, add_lines, add_rule, title
 from longpkit.plots.sheet import Sheet, span
 from longpkit.plots.style import INK, Plot
-from longpkit.study.kinds import is_time_since_event
-from longpkit.study.levels import baseline_level
 
 MOST_LEVELS = 10
 
 
 def events(fit: Fit) -> list[str]:
     """The model's covariates that count the time from an event, and have a term of their own."""
-    samples, data = fit.data.samples, fit.data
-    found = [
-        kernel.covariate
-        for kernel in fit.model.kernels
-        if kernel.continuous
-        and samples[kernel.covariate].notna().any()
-        and _event_terms(fit, kernel.covariate)
-        and (
-            isinstance(kernel, Warped)
-            or (
-                kernel.covariate != data.time
-                and is_time_since_event(
-                    samples[kernel.covariate], samples[data.subject], samples[data.time]
-                )
-            )
-        )
+    design, samples = fit.data.design, fit.data.samples
+    return [
+        name
+        for name in fit.model.covariates
+        if design[name].is_event and samples[name].notna().any() and _event_terms(fit, name)
     ]
-    return list(dict.fromkeys(found))
 
 
 def groups(fit: Fit) -> list[str]:
@@ -85,9 +71,9 @@ def plot_event(fit: Fit, covariate: str | None = None, highlight: Any = None) ->
     sheet = Sheet(title(data, f"aligned on {name}"))
     sheet.key([*key, *scene.subject_key])
 
-    effect = fit.components["mean"].sel(term=names).data.sum(0)
+    effect = fit.cumulative(names)["mean"].data
     views = {
-        "As measured": data.values.to_numpy(float),
+        "As measured": data.measured,
         "With the other terms subtracted": data.mean + effect + fit.components["residual"].data,
     }
     limits = span(*(y[np.isfinite(x)] for y in views.values()), extent(found.curves) + data.mean)
@@ -109,7 +95,7 @@ def plot_difference(
     fit: Fit,
     covariate: str | None = None,
     levels: Sequence[Any] | None = None,
-    include_events: bool = False,
+    include_events: bool = True,
 ) -> Plot:
     """One group minus another over time, with a 95% band. With more than two groups and no
     `levels`, each is compared with the baseline."""
@@ -133,15 +119,15 @@ def plot_difference(
     sheet = Sheet(title(fit.data, f"difference by {covariate}"))
     panels = sheet.panels(len(found), columns, 250 if len(found) < 3 else 170)
     for place, (axes, each, curve) in enumerate(zip(panels, found, curves, strict=True)):
-        compared, _, terms = each.attrs["note"].rpartition(", from ")
-        sheet.title(axes, compared.removeprefix(f"{covariate} ") if found[1:] else compared)
+        compared = " minus ".join(each.attrs["sides"])
+        sheet.title(axes, compared if found[1:] else f"{covariate} {compared}")
         add_rule(axes, linestyles="dashed", colors=INK)
         draw_bands(axes, [curve], [COLOURS[1]], 0.2)
         add_lines(axes, [np.c_[time, curve.mean]], colors=COLOURS[1], linewidths=2.2, gid="curves")
         sheet.scale(axes, "x", span(time), fit.data.time)
         sheet.scale(axes, "y", limits, None if place % columns else f"difference in {fit.target}")
     if found[1:]:
-        sheet.note(f"With 95% credible bands, from {terms}")
+        sheet.note(f"With 95% credible bands, {found[0].attrs['source']}")
     else:
         sheet.note(f"With its 95% credible band: {found[0].attrs['note']}")
     return sheet.finish()
@@ -152,10 +138,7 @@ def _against_baseline(fit: Fit, covariate: str) -> list[tuple[Any, Any] | None]:
     column = fit.data.samples.get(covariate)
     if column is None or not 2 < column.nunique() <= MOST_LEVELS:
         return [None]
-    if lone_level(fit.model, column) is not None:
-        return [None]
-    baseline = baseline_level(column)
-    return [(level, baseline) for level in levels(column) if level != baseline]
+    return [*level_pairs(fit.model, fit.data, covariate)]
 
 
 def _event_terms(fit: Fit, name: str) -> list[Term]:

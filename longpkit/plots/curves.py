@@ -200,7 +200,7 @@ def _plan(fit: Fit, grid: _Grid) -> tuple[list[np.ndarray], np.ndarray, pd.DataF
 
 def _on_grid(fit: Fit, request: Request, grid: _Grid, found: _Evaluated) -> Curves:
     data, along = fit.data, numbers(fit.data.samples[request.x])
-    total = add_terms(found.components, [term.name for term in request.terms])
+    total = add_terms(found.components, [term.name for term in request.terms], not request.alone)
     cuts = np.cumsum([len(x) for x in found.x])[:-1]
     means, sds = np.split(total["mean"].data, cuts), np.split(total["sd"].data, cuts)
     codes, columns = data.subjects, dict[str, pd.Series]()
@@ -237,7 +237,7 @@ def _level(fit: Fit, name: str, value: object) -> str:
 
 def _at_samples(fit: Fit, request: Request, highlight: int | None) -> Curves:
     along = numbers(fit.data.samples[request.x])
-    total = add_terms(fit.components, [term.name for term in request.terms])
+    total = add_terms(fit.components, [term.name for term in request.terms], not request.alone)
     mean, sd = total["mean"].data, total["sd"].data
     if not paths.runs_with_time(fit.data, request.x):
         rows = np.flatnonzero(np.isfinite(along))

@@ -35,7 +35,7 @@ def plot_prior(study: Study, model: Model | str, parameter: str, seed: int = 0) 
 
     `parameter` is one of `model.parameters`, or a role, which stands for its first parameter.
     """
-    model = (Model(model) if isinstance(model, str) else model).checked_against(study.samples)
+    model = (Model(model) if isinstance(model, str) else model).checked_against(study)
     named = [name for name, role in model.roles.items() if parameter in (name, role)]
     if not named:
         raise unknown("parameter of this model called", parameter, model.parameters)

@@ -32,6 +32,7 @@ class Scene:
         x: str | None = None,
         color: Colour = None,
         highlight: Any = None,
+        measured: bool = False,
     ) -> None:
         self.data = data = source.data if isinstance(source, Fit) else source
         kernels = source.model.kernels if isinstance(source, Fit) else []
@@ -44,6 +45,12 @@ class Scene:
             raise InputError(
                 f"The x axis needs numbers, but {self.x!r} holds labels. Colour by it instead."
             )
+        self.values, self.dots = data.values.to_numpy(float), "dots are measurements"
+        if data.removed is not None and measured:
+            self.values = data.measured
+            self.dots += ", and curves leave out the study's hidden factors"
+        elif data.removed is not None:
+            self.dots += " less the study's hidden factors"
         self.positions = numbers(samples[self.x])
         if color is None:
             color = default_colour(samples, data.subject, [k.covariate for k in kernels])

@@ -8,7 +8,7 @@ from longpkit.core.gp.inference.mcmc import verdict
 from longpkit.core.gp.model.terms import NOISE
 from longpkit.core.selection.chosen import Selection
 from longpkit.errors import InputError
-from longpkit.plots.components import NO_BASELINE, percent
+from longpkit.plots.components import percent
 from longpkit.plots.rows import Rows
 from longpkit.plots.scene import add_lines, add_rule, title
 from longpkit.plots.sheet import MARGIN, SMALL, Sheet, span
@@ -45,8 +45,6 @@ def plot_variance(fit: Fit, intervals: bool = False) -> Plot:
             text += f" ({fit.relevance['lower'][name]:.0%} to {ends[name]:.0%})"
         rows.aside(row, text)
     sheet.scale(rows.axes, "x", (0, min(105 * ends.max(), 100)), "share of the variance (%)")
-    if fit.with_baseline is not fit:
-        sheet.note(NO_BASELINE)
     return sheet.finish()
 
 

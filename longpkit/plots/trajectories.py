@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from longpkit.core.gp.lesson import Teacher, learn
 from longpkit.core.gp.observations import Observations
 from longpkit.plots.scene import Colour, Scene
 from longpkit.plots.sheet import Sheet, span
@@ -10,22 +11,27 @@ from longpkit.study.study import Study
 
 
 def plot_trajectories(
-    study: Study, target: str, x: str | None = None, color: Colour = None, highlight: Any = None
+    study: Study,
+    target: str,
+    x: str | None = None,
+    color: Colour = None,
+    highlight: Any = None,
+    screen: Teacher | None = None,
 ) -> Plot:
-    """A line through each subject's measurements, coloured by any column."""
-    values = study.target(target)
-    measured = values.notna().to_numpy()
-    if not measured.any():
-        sheet = Sheet(f"{values.name}: measurements")
-        sheet.note(f"None of the {len(values):,} samples has a value.")
+    """A line through each subject's measurements, coloured by any column. With a `screen`, its
+    hidden factors are taken out."""
+    # A target that is too poor to fit can still be looked at.
+    data, total = Observations.unchecked(study, target), len(study.samples)
+    if data.values.empty:
+        sheet = Sheet(f"{data.target}: measurements")
+        sheet.note(f"None of the {total:,} samples has a value.")
         return sheet.finish()
-    # Not `Observations.of`: a target that is too poor to fit can still be looked at.
-    label = str(study.labels.get(values.name, ""))
-    data = Observations(study.samples[measured], values[measured], study.subject, study.time, label)
+    if screen is not None:
+        data = learn(screen, study, target, []).data
     scene = Scene(data, x, color, highlight)
-    sheet = scene.sheet("measurements")
+    sheet = scene.sheet(scene.dots.removeprefix("dots are "))
     (axes,) = sheet.panels(1, 1, 340)
-    sheet.title(axes, f"{measured.sum():,} of {len(values):,} samples have a value")
+    sheet.title(axes, f"{len(data.values):,} of {total:,} samples have a value")
     scene.draw_samples(axes, data.values, lines=0.55, size=15)
     sheet.scale(axes, "x", span(scene.positions), scene.x)
     sheet.scale(axes, "y", span(data.values), data.target)

@@ -7,18 +7,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import pandas as pd
-
 from longpkit.core.dpmost.course import Progression
 from longpkit.core.dpmost.estimation import fit_progression
 from longpkit.errors import InputError, listing
 from longpkit.files import bundled, replacing, saved_bytes
 from longpkit.io.cells.tables import read_table
 from longpkit.notes import DataWarning
-from longpkit.reports.downloads import defused
-from longpkit.reports.html import check_page_is_ours
 from longpkit.reports.notebooks import notebook_html, read_template
-from longpkit.reports.ownership import check_ours, write_ours
+from longpkit.reports.ownership import check_ours, check_page_is_ours, write_ours
+from longpkit.reports.spreadsheets import csv_bytes
 
 REPORT, MODEL = "report.html", "progression.nc"
 TABLES = ("biomarkers.csv", "curves.csv", "subjects.csv", "staged-visits.csv", "evidence.csv")
@@ -68,7 +65,7 @@ def table_files(course: Progression) -> dict[str, bytes]:
         course.visit_table(),
         course.evidence.reset_index(),
     ]
-    return {name: _csv(table) for name, table in zip(TABLES, flat, strict=True)}
+    return {name: csv_bytes(table) for name, table in zip(TABLES, flat, strict=True)}
 
 
 def model_file(course: Progression) -> bytes:
@@ -109,11 +106,3 @@ def check_folder(folder: Path) -> None:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Name a folder for the results.")
     check_ours(folder, [REPORT, MODEL, *TABLES])
-
-
-def _csv(table: pd.DataFrame) -> bytes:
-    texts = {
-        name: column.map(defused) for name, column in table.items() if column.dtype.kind == "O"
-    }
-    safe = table.assign(**texts).rename(columns=defused)
-    return safe.to_csv(index=False, lineterminator="\r\n").encode()

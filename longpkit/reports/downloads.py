@@ -1,38 +1,36 @@
-"""results.csv, for programs, and results.xlsx, for people."""
-
-import re
+"""results.csv and effects.csv, for programs, and results.xlsx, for people."""
 
 import pandas as pd
 
+from longpkit.core.gp.effects import HIT
 from longpkit.core.storage import to_json
-from longpkit.reports.findings import HIT, headline
 from longpkit.reports.finished_run import Run
-from longpkit.reports.spreadsheets import workbook
-
-# What a spreadsheet would run as a function, a link or a command if it opened the CSV.
-_RUNS = re.compile(r"\s*[=+\-@].*[(|!]", re.DOTALL)
+from longpkit.reports.spreadsheets import csv_bytes, workbook
 
 
 def results_csv(run: Run) -> bytes:
     """`target`, `status`, `model`, and each covariate's `selected_` and `q_`."""
     pairs = [f"{kind}_{name}" for name in run.covariates for kind in ("selected", "q")]
-    table = run.table[["status", "model", *pairs]].reset_index()
-    for name in ("target", "status"):
-        table[name] = table[name].map(defused)
-    return table.to_csv(index=False, lineterminator="\r\n").encode()
+    return csv_bytes(run.table[["status", "model", *pairs]].reset_index())
 
 
-def defused(value: object) -> object:
-    """A CSV cell. Programs need names exactly, so only text that could do harm is changed."""
-    return f"'{value}" if isinstance(value, str) and _RUNS.match(value) else value
+def effects_csv(run: Run) -> bytes:
+    """A row per target and covariate."""
+    return csv_bytes(run.effects)
 
 
 def results_workbook(run: Run) -> bytes:
     """The results, the variance by term, and what they mean."""
     shares = pd.DataFrame(run.dataset["variance_explained"].to_pandas())
+    effects = run.effects.copy()
+    effects.insert(1, "label", run.table["label"].reindex(effects["target"]).to_numpy())
     about = [
-        *(("Result", line) for line in headline(run)),
+        *(("Result", line) for line in run.headline),
         ("q", f"The false discovery rate among these targets. At most {HIT} is a finding."),
+        ("size", "The contrast, with a 95% interval from lower to upper."),
+        ("peak", "The largest contrast, at peak_at. Read it first where the direction is mixed."),
+        ("at_least", "The root mean square contrast that is exceeded with probability 0.95."),
+        ("q_shape", "Like q, for a difference between levels that changes over time."),
         ("selected", "In the chosen model. Without a small q this is only a suggestion."),
         ("share", "Share of the variance. A product counts for its subject or discrete factor."),
         *(("Caution", caution) for caution in run.about["cautions"]),
@@ -41,6 +39,7 @@ def results_workbook(run: Run) -> bytes:
     ]
     sheets = {
         "Results": run.table.reset_index(),
+        "Effects": effects,
         "Variance by term": shares.reset_index(allow_duplicates=True),
         "About": pd.DataFrame(about, columns=["item", "value"]),
     }

@@ -2,22 +2,16 @@
 
 from collections.abc import Mapping
 from decimal import ROUND_CEILING, Context
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from longpkit.core.gp.effects import HIT
 from longpkit.core.gp.fitted import Fit
 from longpkit.core.gp.model.terms import NOISE
+from longpkit.core.gp.observations import AS_GIVEN
 from longpkit.core.selection.chosen import Selection
-from longpkit.core.selection.significance import MIN_TARGETS
-from longpkit.notes import count
-from longpkit.reports.shapes import CONSTANT, covariate_shares, effects
-
-if TYPE_CHECKING:
-    from longpkit.reports.finished_run import Run
-
-# An effect is a finding at or below this q-value, and a suggestion otherwise.
-HIT = 0.05
+from longpkit.reports.curve_shapes import CONSTANT, shape_of
 
 
 def show_q(value: float | None) -> str:
@@ -27,18 +21,30 @@ def show_q(value: float | None) -> str:
     return f"{float(Context(2, ROUND_CEILING).create_decimal(f'{value:.12g}')):.2g}"
 
 
+def show_size(value: float) -> str:
+    """Signed, to three digits."""
+    return f"{float(f'{value:.3g}'):+,g}".replace("-", "−")
+
+
+def q_values_of(fit: Fit, context: Mapping[str, Any]) -> Mapping[str, float]:
+    """By covariate: the run's q-values, or else those of the screen that the fit had."""
+    if "q" in context or fit.screened is None:
+        return context.get("q", {})
+    return fit.screened.set_index("covariate")["q"].dropna().to_dict()
+
+
 def verdicts(result: Selection, context: Mapping[str, Any]) -> dict[str, str]:
     """For each covariate: "finding", "suggestion", "too little evidence", "always included", or
     why it was not tested."""
     skipped = result.steps[result.steps["phase"] == "skipped"]
     untested = dict(zip(skipped["candidate"], skipped["verdict"], strict=True))
-    found = {}
+    found, q = {}, q_values_of(result.fit, context)
     for name, table in result.covariates.items():
         if name in untested:
             found[name] = untested[name]
         elif table["force"]:
             found[name] = "always included"
-        elif context.get("q", {}).get(name, 1) <= HIT:
+        elif q.get(name, 1) <= HIT:
             found[name] = "finding"
         else:
             found[name] = "suggestion" if name in result.selected else "too little evidence"
@@ -48,26 +54,23 @@ def verdicts(result: Selection, context: Mapping[str, Any]) -> dict[str, str]:
 def describe(result: Selection | Fit, context: Mapping[str, Any]) -> list[str]:
     """The opening of a report. `context` is `Run.context(target)`, or empty for a lone result."""
     fit = result.fit if isinstance(result, Selection) else result
-    shares, subject = covariate_shares(fit), fit.data.subject
+    shares, subject = fit.shares, fit.data.subject
     rest = f"{shares[NOISE]:.0%} of the variance is left unexplained, as noise."
-    if subject in shares:
+    if shares.get(subject, 0) > 1e-9:
         rest = f"Differences between subjects explain {shares[subject]:.0%}, and {rest}"
-    looks = {
-        name: _look(name, effect, shares[name], context)
-        for name, effect in effects(fit, fit.data.samples).items()
-    }
+    if fit.data.removed is not None:
+        rest += " Shares are of what is left once the study's hidden factors are taken out."
+    rows = fit.described.dropna(subset="size").to_dict("records")
+    looks = {row["covariate"]: _look(row, fit) for row in rows}
     if not isinstance(result, Selection):
         untested = "This model was chosen, not tested, so what follows describes the fit."
-        return [untested, *looks.values(), rest]
+        return [untested, *(looks[name] for name in looks if name in shares), rest]
     judged, sentences = verdicts(result, context), []
     for verdict in ("finding", "suggestion", "always included"):
         for name in (name for name in judged if judged[name] == verdict and name != subject):
-            claim = _claim(result, name, verdict, context)
-            left_out = (
-                "The selection left it out of the model, so the figures and shares do not show it. "
-                "Force it into the model to see its size."
+            sentences.append(
+                f"{_claim(result, name, verdict, context)} {looks.get(name, '')}".strip()
             )
-            sentences.append(f"{claim} {looks.get(name, left_out)}")
     if not {"finding", "suggestion"} & {*judged.values()}:
         sentences.insert(0, f"No covariate was found to affect {_name(fit)}.")
     if absent := [name for name in judged if judged[name] == "too little evidence"]:
@@ -79,29 +82,26 @@ def describe(result: Selection | Fit, context: Mapping[str, Any]) -> list[str]:
     return [*sentences, rest]
 
 
-def why_no_q(tested: int) -> str:
-    """Why a covariate that was tested in so many targets has no q-values."""
-    return f"q-values need at least {MIN_TARGETS} tested targets, and this run has {tested}"
-
-
-def headline(run: Run) -> list[str]:
-    """A run in a few lines: its size, and what was found for each covariate."""
-    failed = f", {len(run.failures):,} failed" if run.failures else ""
-    lines = [f"{count(len(run.table), 'target')}{failed}."]
-    uncalibrated = []
-    for name in run.covariates:
-        selected, q = int(run.table[f"selected_{name}"].sum()), run.table[f"q_{name}"]
-        if run.options["covariates"][name]["force"]:
-            lines.append(f"{name}: always included, so not tested.")
-        elif q.count():
-            hits = count(int((q <= HIT).sum()), "finding")
-            lines.append(f"{name}: {hits} at q <= {HIT}; selected for {selected:,}.")
-        else:
-            lines.append(f"{name}: {count(selected, 'suggestion')}; no q-values.")
-            uncalibrated.append(run.tested[name])
-    if uncalibrated:
-        lines.append(f"A suggestion is not a finding: {why_no_q(max(uncalibrated))}.")
-    return lines
+def size_in_words(effect: Mapping[str, Any]) -> str:
+    """A row of a fit's `described`. Where the sign changes the peak leads, as the size hides it."""
+    name, over = effect["covariate"], effect["over"]
+    unit = "" if effect["unit"] == AS_GIVEN else f" {effect['unit']}"
+    ends = " to ".join(show_size(effect[end]) for end in ("lower", "upper"))
+    size = f"{show_size(effect['size'])}{unit} (95% interval {ends})"
+    peak = f"{show_size(effect['peak'])}{unit} at {over} {effect['peak_at']:.3g}"
+    contrast = f"{name} {effect['first']} minus {name} {effect['second']}"
+    if effect["first"] == "after" and over == name:
+        contrast = "after the event minus before it"
+    shape, average = (
+        shape_of(np.array(effect["curve"]), over != name),
+        " on average" * (over != name),
+    )
+    if effect["direction"] == "mixed":
+        return f"The effect changes sign, and reaches {peak}; {contrast} is only {size}{average}."
+    opening = f"The effect is {effect['direction']}: {contrast} is {size}{average}"
+    if shape in CONSTANT:
+        return f"{opening}."
+    return f"{opening}; along {over} it {shape}, and reaches {peak}."
 
 
 def _name(fit: Fit) -> str:
@@ -109,41 +109,21 @@ def _name(fit: Fit) -> str:
 
 
 def _claim(result: Selection, name: str, verdict: str, context: Mapping[str, Any]) -> str:
-    target, q = _name(result.fit), context.get("q", {}).get(name)
+    target, q = _name(result.fit), q_values_of(result.fit, context).get(name)
     if verdict == "always included":
         return f"{name} is always included, so it was not tested."
     support = [] if q is None else [f"q = {show_q(q)}"]
+    if verdict == "finding":
+        return f"{target} varies with {name} ({support[0]})."
     if name in result.inclusion.index:
         support.append(f"inclusion probability {result.inclusion.loc[name, 'probability']:.2f}")
     numbers = f" ({', '.join(support)})" if support else ""
-    if verdict == "finding":
-        return f"{target} varies with {name}{numbers}."
-    if q is not None:
-        doubt = "over this many targets it could well be chance"
-    elif "tested" in context:
-        doubt = why_no_q(context["tested"][name])
-    else:
-        doubt = "a target analysed on its own has no q-value"
+    doubt = "it has no q-value" if q is None else "over this many targets it could well be chance"
     return f"{target} may vary with {name}{numbers}. This is only a suggestion: {doubt}."
 
 
-def _look(name: str, effect: Mapping[str, Any], share: float, context: Mapping[str, Any]) -> str:
-    """How the effect looks in the fit. A run's own word for the shape agrees with its index."""
-    if share < 0.005:
-        return f"In the fit, {name} on its own accounts for under 1% of the variance."
-    curve, shape = np.array(effect["curve"]), context.get("shapes", {}).get(name) or effect["shape"]
-    size = f"over a range of {_amount(np.ptp(curve))}"
-    if "level" not in effect:
-        look = f"the curve {shape} along {name}, {size}"
-    elif shape in CONSTANT:
-        sides = (f"{name} {effect[side]}" for side in ("level", "others"))
-        size, way = _amount(abs(curve.mean())), "above" if curve.mean() > 0 else "below"
-        look = f" stays about {size} {way} ".join(sides)
-    else:
-        gap = f"{name} {effect['level']} minus {name} {effect['others']}"
-        look = f"the difference ({gap}) {shape} along {effect['over']}, {size}"
-    return f"In the fit, {look}; this accounts for {share:.0%} of the variance."
-
-
-def _amount(value: float) -> str:
-    return f"{float(f'{value:.2g}'):,g}"
+def _look(effect: Mapping[str, Any], fit: Fit) -> str:
+    name = effect["covariate"]
+    if name not in fit.shares:
+        return f"{size_in_words(effect)} It is not in the model, so the figures do not show it."
+    return f"{size_in_words(effect)} In the fit, {name} has {fit.shares[name]:.0%} of the variance."

@@ -11,15 +11,17 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from longpkit.core.gp.effects import COLUMNS, HIT
+from longpkit.core.screen.screened import Screen
 from longpkit.core.selection.chosen import Selection
 from longpkit.core.storage import FORMAT_VERSION, load, pack_frame, unpack_frame
 from longpkit.errors import InputError, unknown
 from longpkit.files import saved_bytes
-from longpkit.notes import DataWarning
+from longpkit.notes import DataWarning, count
 from longpkit.reports import run_files
-from longpkit.reports.findings import HIT, describe, headline
+from longpkit.reports.findings import describe
 from longpkit.reports.html import fill
-from longpkit.reports.run_files import OK
+from longpkit.reports.run_files import OK, SCREENED
 from longpkit.study.study import Study
 
 
@@ -42,7 +44,7 @@ class Run:
 
     @property
     def options(self) -> dict[str, Any]:
-        """The arguments with which `select(run.study, target, **options)` repeats a fit."""
+        """With these, `select(run.study, target, screen=run.screen, **options)` repeats a fit."""
         return self.about["options"]
 
     @property
@@ -68,10 +70,39 @@ class Run:
             columns |= {f"{kind}_{n}": v for n, v in zip(names, data[kind].data.T, strict=True)}
         return pd.DataFrame(columns, pd.Index(data["target"].data.tolist(), name="target"))
 
+    @cached_property
+    def effects(self) -> pd.DataFrame:
+        """A row per target and covariate, as in effects.csv."""
+        stored = [name for name in COLUMNS[2:] if name in self.dataset]
+        rows = self.dataset[stored].to_dataframe(["target", "covariate"]).reset_index()
+        return rows.mask(rows == "").reindex(columns=COLUMNS).infer_objects()
+
+    @cached_property
+    def screen(self) -> Screen | None:
+        """The screen that the fits learned from. Runs in format 1 have none."""
+        return load(self.folder / run_files.SCREEN) if "pooled" in self.about else None
+
+    @property
+    def headline(self) -> list[str]:
+        """The run in a few lines: its size, and what was found for each covariate."""
+        table, fitted = self.table, int((self.table["model"] != "").sum())
+        failed = f", {len(self.failures):,} failed" if self.failures else ""
+        some = f", {fitted:,} fitted" if (table["status"] == SCREENED).any() else ""
+        lines = [f"{count(len(table), 'target')}{some}{failed}."]
+        for name in self.covariates:
+            found = f"{count(int((table[f'q_{name}'] <= HIT).sum()), 'finding')} at q <= {HIT}"
+            if self.options["covariates"][name]["force"]:
+                lines.append(f"{name}: always included, so not tested.")
+            else:
+                found = found if table[f"q_{name}"].count() else "no q-values"
+                chosen = f"; selected for {table[f'selected_{name}'].sum():,}" * bool(fitted)
+                lines.append(f"{name}: {found}{chosen}.")
+        return lines
+
     @property
     def failures(self) -> dict[str, str]:
         """The reason for each target whose fit or report failed."""
-        return self.table["status"][self.table["status"] != OK].to_dict()
+        return self.table["status"][~self.table["status"].isin([OK, SCREENED])].to_dict()
 
     @cached_property
     def tested(self) -> dict[str, int]:
@@ -97,20 +128,24 @@ class Run:
 
     def report_path(self, target: str) -> Path | None:
         """One target's HTML report, if it has one."""
-        path = run_files.report_path(self.folder, self._files[self._row(target)])
-        return path if path.is_file() else None
+        name = self._files[self._row(target)]
+        path = run_files.report_path(self.folder, name)
+        return path if name and path.is_file() else None
 
     @cached_property
     def study(self) -> Study:
-        """The prepared data of this run's targets, with the columns that the run used."""
+        """The prepared data of the targets that were fitted, with the columns that the run used."""
         stored = _read(self.folder / run_files.STUDY)
         samples, about = unpack_frame(stored), self.about
+        if not stored.sizes["target"]:
+            raise InputError("This run has fitted nothing, so it holds no data. Open the study.")
         values = pd.DataFrame(stored["values"].data, samples.index, stored["target"].data)
         roles = {key: about[key] for key in ("subject", "time")}
         labels = stored["label"].data.tolist()
         as_stored = {"log": "none", "ids_within": "none"}
         with warnings.catch_warnings(action="ignore", category=DataWarning):  # the run gave them
             study = Study(samples, values, **roles, labels=labels, preparation=as_stored)
+        study.unit = about.get("unit", "")
         study.derived_from = {k: tuple(v) for k, v in about["derived_from"].items() if v}
         return study
 
@@ -118,7 +153,8 @@ class Run:
         """What a target's report needs to know of the run, as plain values."""
         row, data = self._row(target), self.dataset.variables
         if not data["model"].data[row]:
-            raise InputError(f"{target!r} was not fitted. {data['status'].data[row]}")
+            why = data["status"].data[row].replace(SCREENED, "Run again with it among the targets.")
+            raise InputError(f"{target!r} was not fitted. {why}")
         evidence = {}
         for kind in "pq":
             pairs = zip(self.covariates, data[kind].data[row].tolist(), strict=True)
@@ -128,16 +164,15 @@ class Run:
             "file": self._files[row],
             "fingerprint": str(data["fingerprint"].data[row]),
             "tested": self.tested,
-            "shapes": dict(zip(self.covariates, data["shape"].data[row].tolist(), strict=True)),
             **evidence,
             **{key: self.about[key] for key in shared},
         }
 
     def __repr__(self) -> str:
-        return "\n".join(headline(self))
+        return "\n".join(self.headline)
 
     def _repr_html_(self) -> str:
-        return fill("run.html.j2", lines=headline(self), index=self.folder / run_files.INDEX)
+        return fill("run.html.j2", lines=self.headline, index=self.folder / run_files.INDEX)
 
     @cached_property
     def _files(self) -> list[str]:
@@ -162,12 +197,12 @@ def open_run(folder: str | Path) -> Run:
     return Run(folder, _read(folder / run_files.DATASET))
 
 
-def study_dataset(study: Study) -> xr.Dataset:
+def study_dataset(study: Study, targets: list[str]) -> xr.Dataset:
     """What `Run.study` reads."""
     stored = pack_frame(study.samples).assign(
-        values=(("sample", "target"), study.targets.to_numpy(float)),
-        label=("target", study.labels.to_numpy(object)),
-        target=study.targets.columns.to_numpy(object),
+        values=(("sample", "target"), study.targets[targets].to_numpy(float)),
+        label=("target", study.labels[targets].to_numpy(object)),
+        target=np.array(targets, object),
     )
     return stored.assign_attrs(longpkit_kind="run", format_version=FORMAT_VERSION)
 

@@ -11,8 +11,9 @@ from nbconvert import HTMLExporter
 
 from longpkit.errors import InputError
 from longpkit.files import replacing
-from longpkit.reports.html import PAGES, check_page_is_ours
+from longpkit.reports.html import PAGES
 from longpkit.reports.kernel import Kernel
+from longpkit.reports.ownership import check_page_is_ours
 
 
 def read_template(path: str | Path) -> nbformat.NotebookNode:

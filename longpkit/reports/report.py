@@ -10,18 +10,18 @@ from typing import TYPE_CHECKING, Any
 from IPython.display import HTML, display
 
 from longpkit import __version__
+from longpkit.core.gp.effects import HIT
 from longpkit.core.gp.fitted import Fit
 from longpkit.core.selection.chosen import Selection
 from longpkit.core.storage import load
 from longpkit.errors import InputError
 from longpkit.files import bundled
 from longpkit.plots.catalogue import KINDS, applies, covariates_for
-from longpkit.reports.findings import HIT, describe, show_q, verdicts
+from longpkit.reports.findings import describe, q_values_of, show_q, verdicts
 from longpkit.reports.finished_run import open_run
 from longpkit.reports.html import fill
 from longpkit.reports.run_files import fit_path
 from longpkit.reports.scripts import fit_call, select_call
-from longpkit.reports.shapes import covariate_shares
 
 if TYPE_CHECKING:
     from longpkit.core.dpmost.course import Progression
@@ -68,7 +68,8 @@ class Report:
             selection=selection,
             verdicts=verdicts(selection, self.context) if selection else {},
             inclusion=selection.inclusion.to_dict("index") if selection else {},
-            shares=covariate_shares(self.fit),
+            shares=self.fit.shares,
+            q=q_values_of(self.fit, self.context),
         )
 
     def figure(self, kind: str, **options: Any) -> None:
@@ -87,16 +88,18 @@ class Report:
         self._show("reproduce.html.j2", code=self._code(), versions=versions)
 
     def _code(self) -> str:
+        screened = self.fit.screened is not None
         if isinstance(self.result, Selection):
             options = {"covariates": self.result.covariates, **self.result.settings}
-            call = select_call(self.fit.target, options)
+            call = select_call(self.fit.target, options, screened)
         else:
             call = fit_call(self.fit)
-        reading = (
-            'study = lk.open_run(".").study  # from the folder that holds index.html'
-            if "tested" in self.context
-            else "# `study` is your data, read and prepared as before."
-        )
+        if "tested" in self.context:
+            reading = 'run = lk.open_run(".")  # from the folder that holds index.html\n'
+            reading += "study, screen = run.study, run.screen"
+        else:
+            reading = "# `study` is your data, read and prepared as before"
+            reading += ", and `screen` is what lk.screen gave." if screened else "."
         return f"import longpkit as lk\n\n{reading}\n{call}"
 
     def _show(self, name: str, **values: Any) -> None:

@@ -8,11 +8,13 @@ from longpkit.errors import InputError
 MANIFEST, LOCK = "longpkit-run.json", ".longpkit.lock"
 FITS, REPORTS = "fits", "reports"
 INDEX, CSV, WORKBOOK, DATASET = "index.html", "results.csv", "results.xlsx", "results.nc"
-# A dot keeps this apart from the name of any target's fit.
-STUDY = f"{FITS}/study.data.nc"
-OUTPUTS = (INDEX, CSV, WORKBOOK, DATASET, STUDY)
+# A dot keeps these apart from the name of any target's fit.
+STUDY, SCREEN = f"{FITS}/study.data.nc", f"{FITS}/screen.data.nc"
+EFFECTS = "effects.csv"
+OUTPUTS = (INDEX, CSV, EFFECTS, WORKBOOK, DATASET, STUDY, SCREEN)
 
-OK = "ok"
+# A target's status, unless it failed.
+OK, SCREENED = "ok", "screened"
 
 
 def fit_path(folder: Path, name: str) -> Path:

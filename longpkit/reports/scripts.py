@@ -7,6 +7,15 @@ if TYPE_CHECKING:
     from longpkit.core.gp.fitted import Fit
 
 
+class _Variable(str):
+    """Prints as code, without quotation marks."""
+
+    __repr__ = str.__str__
+
+
+_SCREEN = _Variable("screen")
+
+
 def python_call(head: str, variable: str | None, /, *values: Any, **options: Any) -> str:
     """`head(variable, *values, **options)` with an argument on each line, less empty options."""
     parts = [variable] if variable else []
@@ -23,10 +32,19 @@ def python_call(head: str, variable: str | None, /, *values: Any, **options: Any
 def fit_call(fit: Fit) -> str:
     """The call that gives this fit from `study`."""
     priors = {key: prior.as_table() for key, prior in fit.model.given_priors.items()}
-    options = {"method": fit.method, "seed": fit.seed, "priors": priors}
-    return python_call("result = lk.fit", "study", fit.target, str(fit.model), **options)
+    options = {"method": fit.method, "seed": fit.seed, "priors": priors, "preset": fit.model.preset}
+    return python_call(
+        "result = lk.fit",
+        "study",
+        fit.target,
+        str(fit.model),
+        **options,
+        screen=None if fit.screened is None else _SCREEN,
+    )
 
 
-def select_call(target: str, options: Mapping[str, Any]) -> str:
+def select_call(target: str, options: Mapping[str, Any], screened: bool = False) -> str:
     """The call that selects covariates for a target of `study`."""
-    return python_call("result = lk.select", "study", target, **options)
+    return python_call(
+        "result = lk.select", "study", target, **options, screen=_SCREEN if screened else None
+    )

@@ -1,10 +1,15 @@
 """Tables as files for spreadsheets, in which users' text stays text."""
 
+import re
 from collections.abc import Mapping
 from io import BytesIO
 
+import numpy as np
 import pandas as pd
 import xlsxwriter
+
+# What a spreadsheet would run as a function, a link or a command if it opened the CSV.
+_RUNS = re.compile(r"\s*[=+\-@].*[(|!]", re.DOTALL)
 
 
 def workbook(sheets: Mapping[str, pd.DataFrame]) -> bytes:
@@ -24,3 +29,15 @@ def workbook(sheets: Mapping[str, pd.DataFrame]) -> bytes:
             sheet.freeze_panes(1, 1)
             sheet.autofilter(0, 0, len(table), table.shape[1] - 1)
     return buffer.getvalue()
+
+
+def csv_bytes(table: pd.DataFrame) -> bytes:
+    """Programs need names exactly, so only text that could do harm gets a leading apostrophe."""
+    safe = table.rename(columns=_defused)
+    for place in np.flatnonzero([kind.kind == "O" for kind in table.dtypes]):
+        safe.isetitem(place, table.iloc[:, place].map(_defused))
+    return safe.to_csv(index=False, lineterminator="\r\n").encode()
+
+
+def _defused(value: object) -> object:
+    return f"'{value}" if isinstance(value, str) and _RUNS.match(value) else value

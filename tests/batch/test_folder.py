@@ -5,10 +5,11 @@ import json
 import os
 import shutil
 
+import pandas as pd
 import pytest
 
 import longpkit as lk
-from longpkit.batch import fit_job
+from longpkit.batch import fit_job, running
 from longpkit.batch.folder import MANIFEST
 
 
@@ -32,14 +33,18 @@ def test_other_settings_or_samples_are_refused(folder, make_study, run_here, wri
     assert written(folder, "**/*.[cnj]*") == before
 
 
-def test_replace_refits_only_what_changed(folder, make_study, run_here, written):
-    before, study = written(folder, "fits/?.nc"), make_study()
+def test_replace_refits_what_changed(folder, make_study, run_here, written):
+    study = make_study()
     study.targets.loc[0, "B"] = 3.0
     with pytest.raises(lk.InputError, match="values or names of 'B'"):
         run_here(study, folder)
     (folder / "fits" / "notes.txt").write_bytes(b"mine")
     assert run_here(study, folder, replace=True).load("B").fit.data.values[0] == 3
-    assert written(folder, "fits/?.nc")["A.nc"] == before["A.nc"]
+    pd.testing.assert_frame_equal(
+        lk.open_run(folder).load("A").fit.effects,
+        lk.screen(study, ["group"]).effects[:1],
+        check_dtype=False,
+    )
     run = run_here(study, folder, replace=True, seed=1, targets="A")
     assert run.load("A").fit.seed == 1 and not (folder / "fits" / "B.nc").exists()
     assert (folder / "fits" / "notes.txt").read_bytes() == b"mine"
@@ -65,8 +70,37 @@ def test_edits_and_foreign_reports_are_kept(folder, make_study, run_here, make_t
     assert list(run.failures) == ["A"] and (folder / "reports" / "A.html").read_bytes() == b"mine"
 
 
-def test_a_full_disk_loses_nothing(folder, make_study, run_here, monkeypatch, written):
-    study, before = make_study(["A", "B", "C"]), written(folder, "fits/?.nc")
+def test_a_screen_alone_stores_no_values_and_is_not_made_twice(
+    tmp_path, make_study, run_here, monkeypatch
+):
+    study = make_study([f"t{number}" for number in range(60)])
+    first = run_here(study, tmp_path, screen_only=True)
+    assert first.screen.pooled and list(first.hits().index) == ["t0"] and not first.failures
+    assert (
+        not list(tmp_path.glob("fits/t*")) and "not fitted" in (tmp_path / "index.html").read_text()
+    )
+    with pytest.raises(lk.InputError, match="holds no data"):
+        _ = first.study
+    monkeypatch.setattr(running, "screen", lambda *_, **__: pytest.fail("screened again"))
+    run = run_here(study, tmp_path, targets="t0")
+    pd.testing.assert_frame_equal(run.effects, first.effects)
+    assert list(run.study.targets) == ["t0"] and len(run.table) == 60
+    again = lk.select(run.study, "t0", screen=run.screen, **run.options)
+    assert again.fit.posterior.equals(run.load("t0").fit.posterior)
+
+
+def test_findings_are_fitted_and_reported_first(
+    tmp_path, make_study, run_here, make_template, written
+):
+    study = make_study().with_targets(["B", "A"])
+    run_here(study, tmp_path, template=make_template("1"))
+    assert written(tmp_path, "reports/*")["A.html"] < written(tmp_path, "fits/*")["B.nc"]
+
+
+def test_a_full_disk_loses_nothing(tmp_path, make_study, run_here, monkeypatch, written):
+    study = make_study(["A", "B", "C"])
+    folder = run_here(study, tmp_path, targets="A,B").folder
+    before = written(folder, "fits/?.nc")
 
     def room_for_small_files(descriptor):
         if os.fstat(descriptor).st_size > 10_000:
@@ -76,7 +110,7 @@ def test_a_full_disk_loses_nothing(folder, make_study, run_here, monkeypatch, wr
         patch.setattr(os, "fsync", room_for_small_files)
         run_here(study, folder)
     assert written(folder, "fits/?.nc") == before and not list(folder.rglob("*partial"))
-    assert lk.open_run(folder).targets == ["A", "B"]
+    assert lk.open_run(folder).load("B").target == "B"
     (folder / "fits" / "B.nc").write_bytes(b"cut short by a bad copy")
     run = run_here(study, folder)
     assert [run.load(name).target for name in "ABC"] == list("ABC")

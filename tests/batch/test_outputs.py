@@ -13,7 +13,6 @@ from bs4 import BeautifulSoup
 from playwright.sync_api import sync_playwright
 
 import longpkit as lk
-from longpkit.core.selection import significance
 
 NAMES = ["<b>", "007", "1E5", "NA", "A/B", "..", "P1;P2", "HLA-A*02*01", "=1+1", "Abc", "aBC"]
 FLAT = '=HYPERLINK("x")'
@@ -33,9 +32,7 @@ def done(tmp_path_factory, make_study, make_template, run_here):
     study.targets[FLAT] = 1.0
     study.derived_from = {"group": ("NA",)}
     folder, template = tmp_path_factory.mktemp("résultats à moi"), make_template(*CELLS)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(significance, "MIN_TARGETS", 5)
-        yield study, template, run_here(study, folder, template=template)
+    return study, template, run_here(study, folder, template=template)
 
 
 def test_csv_has_the_promised_columns_and_q_values_over_the_tested_targets(done):
@@ -75,10 +72,25 @@ def test_reports_say_what_the_q_values_allow(done):
     run = done[2]
     assert list(run.hits().index) == ["<b>"]
     found = read_page(run.report_path("<b>")).select_one(".finding").text
-    gap = re.search(r"group case stays about ([\d.]+) above group control", found)
+    gap = re.search(r"up: group case minus group control is \+([\d.]+) \(95%", found)
     assert "<b> varies with group (q = " in found and float(gap[1]) == pytest.approx(8, abs=1)
     assert "varies with" not in read_page(run.report_path("007")).text
     assert "estimated from this target" in read_page(run.report_path("NA")).text
+
+
+def test_an_effect_is_the_same_in_every_output(done):
+    run = done[2]
+    row = pd.read_csv(run.folder / "effects.csv").set_index("target").loc["<b>"]
+    sheet = pd.read_excel(run.folder / "results.xlsx", "Effects").set_index("target").loc["<b>"]
+    for other in (sheet, run.effects.iloc[0], run.load("<b>").fit.effects.iloc[0]):
+        assert other[["size", "lower", "q"]].tolist() == pytest.approx(
+            row[["size", "lower", "q"]].tolist()
+        )
+    shown = [f"{row[key]:+.3g}" for key in ("size", "lower", "upper")]
+    index = read_page(run.folder / "index.html").select_one(".effects").text
+    report = read_page(run.report_path("<b>")).select_one(".finding").text
+    assert all(number in index and number in report for number in shown)
+    assert "case − control" in index and "up" in index
 
 
 def test_the_code_in_a_report_gives_its_fit_again(done, monkeypatch):
@@ -108,7 +120,7 @@ def test_an_opened_run_is_the_run(done):
         lk.Report(run.folder, 7)
 
 
-def test_reports_follow_the_set_and_the_template_without_refits(
+def test_a_subset_keeps_the_tables_and_a_template_needs_no_refit(
     done, tmp_path, run_here, make_template, written
 ):
     study, template, first = done
@@ -117,9 +129,9 @@ def test_reports_follow_the_set_and_the_template_without_refits(
     run_here(study, folder, template=template)
     assert written(folder, "reports/*") == reports
     fewer = run_here(study, folder, targets=["<b>"])
-    assert fewer.table["q_group"].isna().all() and fewer.report_path("<b>") is None
-    fewer = run_here(study, folder, targets=["<b>"], template=template)
-    assert "only a suggestion" in read_page(fewer.report_path("<b>")).text
+    columns = first.table.columns.drop("status")
+    pd.testing.assert_frame_equal(fewer.table[columns], first.table[columns])
+    assert written(folder, "reports/*") == reports
     fewer = run_here(study, folder, targets=["<b>"], template=make_template("print(6 * 7)"))
     assert "42" in read_page(fewer.report_path("<b>")).main.text
     assert written(folder, "fits/*.json") == fits

@@ -82,8 +82,10 @@ def test_a_killed_script_leaves_no_process_and_resumes_to_the_same_results(
         eventually(lambda: not any(map(alive, family)), 60)
     saved = written(out, "fits/?.nc")
     assert len(saved) < len(NAMES)
-    with pytest.raises(lk.InputError, match="not finished"):
-        lk.open_run(out)
+    stopped = lk.open_run(out)
+    assert "screened" in set(stopped.table["status"]) and stopped.effects.equals(
+        undisturbed.effects
+    )
     xr.testing.assert_identical(run_here(analysis, out).dataset, undisturbed.dataset)
     assert saved.items() <= written(out, "fits/?.nc").items()
 

@@ -9,7 +9,6 @@ import longpkit as lk
 from longpkit.plots.style import Plot
 from longpkit.reports import report
 from longpkit.reports.run_files import fit_path
-from longpkit.reports.shapes import effects
 
 FORMULA = "se(age) + categorical(arm) + categorical(id) + warped(onset) + warped(relapse)"
 
@@ -26,9 +25,8 @@ def fitted(gains, formula=FORMULA):
 @pytest.mark.parametrize("gains", [(0, 1, 4), (0, 3, 4)])
 def test_arms_are_compared_with_placebo_whichever_stands_apart(gains):
     fit = fitted(gains)
-    effect = effects(fit, fit.data.samples)["arm"]
-    assert (effect["level"], effect["others"]) == ("Dose 10", "Placebo")
-    assert effect["shape"] == "is higher throughout"
+    effect = fit.effects.set_index("covariate").loc["arm"]
+    assert (effect["contrast"], effect["direction"]) == ("Dose 10 − Placebo", "up")
     panels = fit.plot("difference").axes
     assert [a.get_title() for a in panels] == ["Dose 5 minus Placebo", "Dose 10 minus Placebo"]
     for axes, gain in zip(panels, gains[1:], strict=True):

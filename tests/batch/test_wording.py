@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 import longpkit as lk
 from longpkit.batch.dataset import without_paths
 from longpkit.batch.filenames import file_names
+from longpkit.reports.curve_shapes import shape_of
 from longpkit.reports.findings import describe, show_q
-from longpkit.reports.shapes import covariate_shares, shape_of
 
 names = st.lists(st.text() | st.sampled_from(["a", "A", "nul", "CON", "a_", "a/", "é" * 300]))
 X = np.linspace(0, 1, 48)
@@ -59,7 +59,7 @@ def test_messages_lose_folders_but_not_names():
 
 @pytest.fixture(scope="module")
 def selection(make_study):
-    return lk.select(make_study(), "A", {"group": "binary"})
+    return lk.select(make_study(), "A", {"group": "binary"}, method="stepwise")
 
 
 @pytest.mark.parametrize(
@@ -67,8 +67,7 @@ def selection(make_study):
     [
         ({"q": {"group": 0.05}}, "A varies with group (q = 0.05)."),
         ({"q": {"group": 0.0501}}, "A may vary with group (q = 0.051). This is only a suggestion"),
-        ({"q": {}, "tested": {"group": 3}}, "A may vary with group. This is only a suggestion: q-"),
-        ({}, "A may vary with group. This is only a suggestion: a target analysed on its own"),
+        ({}, "A may vary with group. This is only a suggestion: it has no q-value"),
     ],
 )
 def test_a_selected_covariate_is_a_finding_only_with_a_small_q(selection, context, opening):
@@ -80,7 +79,7 @@ def test_a_group_gets_its_whole_share_in_a_model_without_a_baseline(make_study):
     values = study.targets["A"]
     between = values.groupby(study.samples["group"]).transform("mean").var() / values.var()
     fit = lk.fit(study, "A", "binary(group) + categorical(id)", method="ccd")
-    shares = covariate_shares(fit)
+    shares = fit.shares
     assert shares["group"] == pytest.approx(between, abs=0.03)
     assert sum(shares.values()) == pytest.approx(1)
 

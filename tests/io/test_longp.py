@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 
 import longpkit as lk
 from longpkit.batch.longp_tables import write_longp_tables
-from longpkit.core.gp.model.prior_families import DEFAULT_PRIORS
+from longpkit.core.gp.model.prior_families import LONGP_PRIORS
 from longpkit.core.selection.candidates import Candidates
 from longpkit.io.longp.syntax import parse_lines
+from longpkit.options import Options
 
 pytestmark = pytest.mark.filterwarnings("ignore::longpkit.DataWarning")
 
@@ -99,6 +100,7 @@ def test_every_model_setting_is_honoured(project):
         "onset*group_lengthscale": {"family": "fixed", "value": 0.7},
     }
     assert options == {
+        "preset": "longp",
         "loo_threshold": 0.7,
         "scv_threshold": 0.9,
         "bootstrap_draws": 500,
@@ -106,9 +108,7 @@ def test_every_model_setting_is_honoured(project):
         "barred": ["group*age"],
         "discrete_products": True,
     }
-    offer = Candidates(
-        analysis.read_study(), analysis.covariates, priors=analysis.priors, barred=options["barred"]
-    )
+    offer = Candidates(analysis.read_study(), Options(**options | {"discrete_products": False}))
     assert (
         offer.model(analysis.covariates).name == "age + onset + group + id + age*id + onset*group"
     )
@@ -180,8 +180,8 @@ def test_the_originals_own_projects(shared_data):
     assert study.targets.shape == (260, 2)
     assert study.target("y2").iloc[0] == -3.76641754651950
     assert analysis.covariates["diseAge"]["center"] == -5.4
-    # The original's template files hold the priors that are longpkit's defaults.
-    assert analysis.priors == {role: prior.as_table() for role, prior in DEFAULT_PRIORS.items()}
+    # The original's template files hold the priors of the preset.
+    assert analysis.priors == {role: prior.as_table() for role, prior in LONGP_PRIORS.items()}
     study = lk.read_study(shared_data / "longp" / "test" / "output" / "input.para.txt")
     assert study.samples.shape == (70, 3)
 

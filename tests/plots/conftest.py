@@ -49,8 +49,8 @@ def study():
 def fit_fixed(study):
     """Fits with known hyperparameters: quick, and a few lines of algebra give their answers."""
 
-    def fit(formula, target="y", on=study):
-        return lk.fit(on, target, formula, method="ccd", priors=FIXED)
+    def fit(formula, target="y", on=study, preset="longp"):
+        return lk.fit(on, target, formula, method="ccd", priors=FIXED, preset=preset)
 
     return fit
 
@@ -75,4 +75,4 @@ def crowded(fit_fixed):
 
 @pytest.fixture(scope="package")
 def selection(study):
-    return lk.select(study, "y", {"age": "se", "arm": "binary", "sex": "binary"})
+    return lk.select(study, "y", {"age": "se", "arm": "binary", "sex": "binary"}, method="stepwise")

@@ -153,17 +153,20 @@ def test_controls_are_drawn_at_the_cases_mean_onset(study, fixed):
 
 
 def test_the_difference_is_the_group_effect_with_its_band(study, fixed):
-    (axes,) = fixed.plot("difference").axes
+    (axes,) = fixed.plot("difference", include_events=False).axes
     (mean,), (sd,) = dense_answer(study, course(study, "S01", np.zeros(1)), ["arm"])
     assert lines(axes)[0][:, 1] == pytest.approx(mean, abs=1e-3)
     assert band_edges(axes)[1] == pytest.approx(mean + 1.96 * sd, abs=2e-3)
-    (flipped,) = fixed.plot("difference", levels=("placebo", "_drug $5$")).axes
+    (flipped,) = fixed.plot(
+        "difference", levels=("placebo", "_drug $5$"), include_events=False
+    ).axes
     assert lines(flipped)[0][:, 1] == pytest.approx(-mean, abs=1e-3)
 
 
-def test_terms_say_when_they_hold_only_part_of_a_group_difference(fit_fixed):
-    def words(formula):
-        return " ".join(text.get_text() for text in fit_fixed(formula).plot("terms").texts)
-
-    assert "only part of its difference" in words("binary(arm) + categorical(id)")
-    assert "only part" not in words("se(age) + binary(arm) + categorical(id)")
+def test_a_sum_has_the_intercept_and_a_term_alone_has_not(fit_fixed):
+    fit = fit_fixed("se(age) + binary(arm) + categorical(id)", preset=None)
+    (alone,), (summed,) = (lines(fit.plot(k, terms="age").axes[0]) for k in ("terms", "cumulative"))
+    expected = fit.decompose(pd.DataFrame({"age": alone[:, 0], "arm": "placebo"}))["mean"]
+    assert alone[:, 1] == pytest.approx(expected.sel(term="age"), abs=1e-3)
+    expected = fit.predict(pd.DataFrame({"age": summed[:, 0]}), "age")["mean"]
+    assert summed[:, 1] == pytest.approx(expected, abs=3e-3)

@@ -14,7 +14,7 @@ MODULES = {
     ".".join(path.relative_to(PACKAGE).with_suffix("").parts): ast.parse(path.read_bytes())
     for path in PACKAGE.rglob("*.py")
 }
-PLUMBING = ["errors", "files", "notes", "settings", "startup"]
+PLUMBING = ["errors", "files", "notes", "settings", "options", "startup"]
 LAYERS = [*PLUMBING, "study", "io", "core", "datasets", "plots", "reports", "batch", "widgets"]
 LAYERS += ["cli", "__main__"]
 HEAVY = {"matplotlib", "IPython", "ipywidgets", "papermill", "nbformat", "dask", "distributed"}

@@ -1,15 +1,14 @@
 """A fit in words."""
 
 from html import escape
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from longpkit.notes import count
 
-if TYPE_CHECKING:
-    from longpkit.core.gp.fitted import Fit
+type Fit = Any  # A fit shows itself through this module, which therefore cannot import it.
 
 OUTLIER_SDS = 5
 

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,21 +12,33 @@ import pandas as pd
 import xarray as xr
 
 from longpkit.core.gp.cautions import cautions, fit_html
+from longpkit.core.gp.effects import (
+    COLUMNS,
+    Contrast,
+    between_levels,
+    contrasts,
+    furthest,
+    side_by_side,
+    summarise,
+)
+from longpkit.core.gp.evidence.rotation import lone_tests
 from longpkit.core.gp.inference.ccd import ccd_design
 from longpkit.core.gp.inference.hyperparameters import Inference, random_stream
 from longpkit.core.gp.inference.mcmc import verdict
 from longpkit.core.gp.inference.weights import balanced, thin
-from longpkit.core.gp.model.overall_level import model_with_baseline, model_with_unlabelled_apart
-from longpkit.core.gp.model.terms import NOISE, Model, Term
-from longpkit.core.gp.new_rows import checked_rows, checked_times, compare_levels
-from longpkit.core.gp.observations import Observations
+from longpkit.core.gp.model.kernels import Warped
+from longpkit.core.gp.model.terms import INTERCEPT, NOISE, Model, Term
+from longpkit.core.gp.new_rows import checked_rows, checked_times
+from longpkit.core.gp.observations import AS_GIVEN, Observations
 from longpkit.core.gp.solver.algebra import Array
 from longpkit.core.gp.solver.compiling import one_thread
 from longpkit.core.gp.solver.latent import Latent
 from longpkit.core.storage import Groups, pack_frame, save_groups, to_json, unpack_frame
 from longpkit.errors import InputError, unknown
+from longpkit.study.design import Variable, describe_columns
 
 POINTS = 100
+_TAUGHT = ("removed", "noise")
 
 
 @dataclass(eq=False, repr=False)
@@ -37,6 +49,7 @@ class Fit:
         posterior: Hyperparameters over (chain, draw), on the standardised scale. The `weight`
             coordinate is even for MCMC; CCD gives one chain of weighted points.
         diagnostics: `rhat` and bulk `ess` by parameter; NaN for CCD and for fixed values.
+        screened: The target's rows of the screen that it was fitted with, if any.
     """
 
     model: Model
@@ -46,6 +59,7 @@ class Fit:
     posterior: xr.Dataset
     diagnostics: xr.Dataset
     _densities: Sequence[Array] = ()
+    screened: pd.DataFrame | None = None
 
     @cached_property
     def loo(self) -> xr.DataArray:
@@ -76,14 +90,17 @@ class Fit:
     @cached_property
     def components(self) -> xr.Dataset:
         """Each term's `mean` and `sd` over (term, sample), in the target's units and about its
-        mean; the `covariance` between terms; and the `observed` values and their `residual`."""
+        mean, with the intercept last; the `covariance` between terms; and the `observed` values
+        and their `residual`."""
         points = POINTS if self.method == "mcmc" else POINTS // 2
         return self._observed_components(*self._moments(None, points))
 
     @cached_property
     def variance_explained(self) -> pd.Series:
         """The variance of each term's mean and of the residual, as shares that sum to 1."""
-        parts = np.vstack([self.components["mean"], self.components["residual"]]).var(1)
+        parts = np.vstack(
+            [self.components["mean"][: len(self.model.terms)], self.components["residual"]]
+        ).var(1)
         return pd.Series(parts / parts.sum(), self._shares_index, name="variance_explained")
 
     @cached_property
@@ -97,7 +114,7 @@ class Fit:
             for index in rng.choice(len(thetas), 200, p=weights):
                 drawn = latent.draw(thetas[index], rng)
                 signal, noise = drawn.sum(0).var(), np.mean((self.data.y - drawn.sum(0)) ** 2)
-                terms = drawn.var(1) / max(drawn.var(1).sum(), 1e-300)
+                terms = drawn.var(1)[: len(self.model.terms)] / max(drawn.var(1).sum(), 1e-300)
                 shares.append(np.r_[signal * terms, noise] / (signal + noise))
         lower, upper = np.quantile(shares, [0.025, 0.975], axis=0)
         table = {"mean": np.mean(shares, 0), "lower": lower, "upper": upper}
@@ -111,7 +128,7 @@ class Fit:
         return self._components(*self._moments(rows, points), rows.index)
 
     def cumulative(self, terms: str | Iterable[str] | None = None) -> xr.Dataset:
-        """`mean` and `sd` of a sum of terms (by default all) at each sample, about the mean."""
+        """`mean` and `sd` of the intercept plus some terms (by default all), about the mean."""
         return add_terms(self.components, [term.name for term in self._terms(terms)])
 
     def predict(
@@ -119,7 +136,7 @@ class Fit:
     ) -> xr.Dataset:
         """The target at new times or subjects, in its own units: `mean`, the `sd` of that mean,
         and the `predictive_sd` of a new measurement. A subject that is unknown or not given is a
-        new one. `terms` restricts the sum; the target's overall mean is always included."""
+        new one. `terms` restricts the sum; the intercept is always included."""
         chosen, parts = self._terms(terms), self.components
         if new_rows is not None:
             rows = checked_rows(self.model, self.data, new_rows, chosen)
@@ -136,25 +153,72 @@ class Fit:
         covariate: str,
         levels: Sequence[Any] | None = None,
         times: Sequence[float] | Array | None = None,
-        include_events: bool = False,
+        include_events: bool = True,
     ) -> xr.Dataset:
         """One level minus another (by default "on" minus "off") over `time`: `mean`, `sd` and a
         95% band from `lower` to `upper`. Subject terms are left out. Terms that only one group
-        has, such as time since onset, count only with `include_events`; `attrs["note"]` says so."""
-        times, fit = checked_times(self.data, times), self.with_baseline
-        setup = compare_levels(fit.model, self.data, covariate, levels, times, include_events)
-        with one_thread():
-            latent = Latent(fit.model, self.data, setup.rows)
-            found = latent.contrast(*fit._points(POINTS), setup.mix, setup.terms)
-        mean, sd = (xr.DataArray(x * self.data.sd, {"time": times}) for x in found)
-        note = f"{covariate} {setup.names[0]} minus {setup.names[1]}, from "
-        note += f"{', '.join(term.name for term in setup.terms)}."
-        if setup.one_sided:
-            names = ", ".join(term.name for term in setup.one_sided)
+        has, such as time since onset, count unless `include_events` is off. `attrs` has a `note`
+        that says so, and the two `sides`."""
+        times = checked_times(self.data, times)
+        wanted = between_levels(self.model, self.data, covariate, levels, times, include_events)
+        ((mean, covariance),) = self._posterior_of([wanted])
+        sd = np.sqrt(covariance.diagonal().clip(0))
+        source = f"from {', '.join(term.name for term in wanted.terms)}."
+        if wanted.one_sided:
+            names = ", ".join(term.name for term in wanted.one_sided)
             verb = "Includes" if include_events else "Leaves out"
-            note += f" {verb} {names}, which only one group has."
+            source += f" {verb} {names}, which only one group has."
+        note = f"{covariate} {' minus '.join(wanted.sides)}, {source}"
         band = {"mean": mean, "sd": sd, "lower": mean - 1.96 * sd, "upper": mean + 1.96 * sd}
-        return xr.Dataset(band, attrs={"note": note})
+        about = {"note": note, "sides": wanted.sides, "source": source}
+        return xr.Dataset({k: ("time", v) for k, v in band.items()}, {"time": times}, about)
+
+    @cached_property
+    def effects(self) -> pd.DataFrame:
+        """A row per covariate: its `contrast`, `size` with a 95% interval, `peak`, `direction` and
+        `p`. After a screen these are the screen's rows, so that each effect has one answer."""
+        rows = self.described
+        untested = rows["covariate"][rows["p"].isna() & ~rows["covariate"].isin(self._screened)]
+        if len(untested):
+            tests = lone_tests(self.model, self.data, untested, self.seed, sizes=False)
+            rows = rows.fillna(rows[["covariate"]].merge(tests, how="left"))
+        return rows[COLUMNS]
+
+    @cached_property
+    def described(self) -> pd.DataFrame:
+        """`effects` with each one's `curve`, and without the tests that the screen did not make."""
+        parts = [] if self.screened is None else [self.screened]
+        if set(self.model.effect_covariates) - set(self._screened) or not parts:
+            parts.append(self._sizes[~self._sizes["covariate"].isin(self._screened)])
+        rows = pd.concat(parts, ignore_index=True).assign(target=self.target, unit=self.data.unit)
+        return rows.reindex(columns=list(dict.fromkeys([*COLUMNS, *rows.columns])))
+
+    @property
+    def _screened(self) -> list[str]:
+        return [] if self.screened is None else list(self.screened["covariate"])
+
+    @cached_property
+    def _sizes(self) -> pd.DataFrame:
+        """Each covariate's effect in this posterior, with its `curve` and without a test."""
+        names = self.model.effect_covariates
+        found = {name: contrasts(self.model, self.data, name) for name in names}
+        moments = iter(self._posterior_of([c for each in found.values() for c in each]))
+        rows = []
+        for each in filter(None, found.values()):
+            summaries = [
+                summarise(contrast, np.eye(len(mean)), mean[None], covariance[None])
+                for contrast, (mean, covariance) in zip(each, moments, strict=False)
+            ]
+            rows.append(furthest(summaries))
+        return pd.concat(rows or [pd.DataFrame(columns=["covariate"])])
+
+    @cached_property
+    def shares(self) -> dict[str, float]:
+        """`variance_explained` by covariate. A product counts for its subject or its levels."""
+        shares = dict.fromkeys([*self.model.covariates, NOISE], 0.0)
+        for term in self.model.terms:
+            shares[self.model.owner(term)] += float(self.variance_explained[term.name])
+        return shares | {NOISE: shares[NOISE] + float(self.variance_explained[NOISE])}
 
     def plot(self, kind: str = "components", **options: Any) -> Any:
         """A matplotlib figure; `longpkit.plots.catalogue` lists the kinds and their options."""
@@ -162,17 +226,26 @@ class Fit:
 
         return plot_fit(self, kind, **options)
 
-    def save(self, path: str | Path) -> None:
-        """Write the whole fit, with its data, to a NetCDF file that `longpkit.load` opens."""
-        save_groups(path, "fit", self.to_groups())
+    def save(self, path: str | Path, columns: str | Iterable[str] = ()) -> None:
+        """Write the fit to a NetCDF file that `longpkit.load` opens. Of the sample sheet it holds
+        the subject, the time, the model's covariates and the other `columns` that you name."""
+        save_groups(path, "fit", self.to_groups(columns))
 
-    def to_groups(self) -> Groups:
+    def to_groups(self, columns: str | Iterable[str] = ()) -> Groups:
         """The datasets that `save` writes."""
-        data = self.data
+        data, model = self.data, self.model
+        wanted = {columns} if isinstance(columns, str) else set(columns)
+        for name in wanted - set(data.samples):
+            raise unknown("column", name, data.samples.columns)
+        wanted |= {data.subject, data.time, *model.covariates}
+        kept = [name for name in data.samples if name in wanted]
         settings = {
-            "formula": str(self.model),
-            "priors": {key: prior.as_table() for key, prior in self.model.given_priors.items()},
+            "formula": str(model),
+            "priors": {key: prior.as_table() for key, prior in model.given_priors.items()},
+            "preset": model.preset,
             "data": [data.target, data.subject, data.time, data.label],
+            "unit": data.unit,
+            "design": {name: asdict(data.design[name]) for name in kept},
             "inference": [self.method, self.seed],
         }
         arrays = {
@@ -183,21 +256,34 @@ class Fit:
             "mean": (("term", "sample"), self.components["mean"].data),
             "covariance": (("term", "other", "sample"), self.components["covariance"].data),
         }
-        fit = xr.Dataset(arrays, attrs={"settings": to_json(settings)})
-        return {"fit": fit, "samples": pack_frame(data.samples)}
+        taught = {k: ("sample", v) for k in _TAUGHT if (v := getattr(data, k)) is not None}
+        fit = xr.Dataset(arrays | taught, attrs={"settings": to_json(settings)})
+        tables = {"samples": data.samples[kept], "screened": self.screened}
+        return {"fit": fit} | {k: pack_frame(t) for k, t in tables.items() if t is not None}
 
     @classmethod
     def from_groups(cls, groups: Groups) -> Fit:
         """The fit from the datasets that `save` wrote."""
         stored, samples = groups["fit"], unpack_frame(groups["samples"])
-        settings = json.loads(stored.attrs["settings"])
-        target, *roles = settings["data"]
+        # Format 1 has only LonGP's model, and no design.
+        settings = {"preset": "longp", "unit": AS_GIVEN} | json.loads(stored.attrs["settings"])
+        target, subject, time, label = settings["data"]
+        model = Model(settings["formula"], settings["priors"], settings["preset"], subject)
+        warped = [kernel.covariate for kernel in model.kernels if isinstance(kernel, Warped)]
+        design = {
+            name: Variable(**fields | {"levels": tuple(fields["levels"])})
+            for name, fields in settings.get("design", {}).items()
+        } or describe_columns(samples, subject, time, warped)
         values, loo, scv = stored["rows"].data
-        data = Observations(samples, pd.Series(values, samples.index, name=target), *roles)
-        model = Model(settings["formula"], settings["priors"])
+        series = pd.Series(values, samples.index, name=target)
+        taught = {key: stored[key].data for key in _TAUGHT if key in stored}
+        data = Observations(
+            samples, series, subject, time, design, label, settings["unit"], **taught
+        )
         draws = stored["draws"].data, stored["weight"].data, stored["diagnostics"].data
         fit = cls.from_arrays(model, data, *settings["inference"], *draws, loo, scv)
         fit.components = fit._observed_components(stored["mean"].data, stored["covariance"].data)
+        fit.screened = unpack_frame(groups["screened"]) if "screened" in groups else None
         return fit
 
     @classmethod
@@ -237,14 +323,15 @@ class Fit:
     def _shares_index(self) -> pd.Index:
         return pd.Index([*(term.name for term in self.model.terms), NOISE], name="term")
 
-    @cached_property
-    def with_baseline(self) -> Fit:
-        """This fit, or a CCD fit with the constants that a group difference needs. It comes out too
-        small without a term for the overall level, or if unlabelled rows count as controls."""
-        model = model_with_unlabelled_apart(model_with_baseline(self.model, self.data), self.data)
+    def _posterior_of(self, wanted: list[Contrast]) -> list[tuple[Array, Array]]:
+        """Each contrast's mean and covariance, in the target's units."""
+        if not wanted:
+            return []
+        rows, mixes = side_by_side(self.model, self.data, wanted)
         with one_thread():
-            same = model is self.model
-            return self if same else Fit.by_ccd(Inference(model, self.data, self.seed))
+            pairs = [(mix, each.terms) for mix, each in zip(mixes, wanted, strict=True)]
+            found = Latent(self.model, self.data, rows).contrasts(*self._points(POINTS), pairs)
+        return [(mean * self.data.sd, spread * self.data.sd**2) for mean, spread in found]
 
     def _left_out(self, place: int, name: str) -> xr.DataArray:
         # They would be half the time of a CCD preview, which seldom needs them.
@@ -258,7 +345,7 @@ class Fit:
         return xr.DataArray(self._densities[place], samples, "sample", name)
 
     def _terms(self, names: str | Iterable[str] | None) -> list[Term]:
-        known = {term.name: term for term in self.model.terms}
+        known = {term.name: term for term in self.model.parts}
         names = [names] if isinstance(names, str) else list(known if names is None else names)
         for name in set(names) - known.keys():
             raise unknown("term", name, known)
@@ -284,7 +371,7 @@ class Fit:
         return mean * self.data.sd, covariance * self.data.sd**2
 
     def _components(self, mean: Array, covariance: Array, index: pd.Index) -> xr.Dataset:
-        names = [term.name for term in self.model.terms]
+        names = [term.name for term in self.model.parts]
         variables = {
             "mean": (("term", "sample"), mean),
             "sd": (("term", "sample"), np.sqrt(np.maximum(covariance.diagonal().T, 0))),
@@ -300,9 +387,10 @@ class Fit:
         )
 
 
-def add_terms(components: xr.Dataset, terms: list[str]) -> xr.Dataset:
-    """`mean` and `sd` of a sum of components. Terms are anticorrelated, so variances do not add."""
-    places = [components.indexes["term"].get_loc(term) for term in terms]
+def add_terms(components: xr.Dataset, terms: list[str], level: bool = True) -> xr.Dataset:
+    """`mean` and `sd` of a sum of components, with the intercept unless `level` is off. Terms are
+    anticorrelated, so variances do not add."""
+    places = np.flatnonzero(components.indexes["term"].isin(terms + [INTERCEPT.name] * level))
     variance = components["covariance"].data[np.ix_(places, places)].sum((0, 1))
     total = {"mean": components["mean"].data[places].sum(0), "sd": np.sqrt(variance.clip(0))}
     return xr.Dataset({k: ("sample", v) for k, v in total.items()}, components["sample"].coords)

@@ -10,12 +10,14 @@ from longpkit.core.gp.fitted import Fit
 from longpkit.core.gp.inference import mcmc
 from longpkit.core.gp.inference.crossval import Scheme
 from longpkit.core.gp.inference.hyperparameters import Inference
+from longpkit.core.gp.lesson import Teacher, learn
 from longpkit.core.gp.model.prior_families import make_priors
 from longpkit.core.gp.model.terms import Model
-from longpkit.core.gp.observations import Observations
+from longpkit.core.gp.observations import require_study
 from longpkit.core.gp.solver.compiling import one_thread
 from longpkit.core.progress import Progress, silent
 from longpkit.errors import InputError, unknown
+from longpkit.options import Options, Preset
 from longpkit.study.study import Study
 
 METHODS = ("mcmc", "ccd")
@@ -30,6 +32,8 @@ def fit(
     *,
     method: str = "mcmc",
     priors: Mapping[str, Any] | None = None,
+    preset: Preset = None,
+    screen: Teacher | None = None,
     seed: int = 0,
     ess: int = ESS,
     progress: Progress = silent,
@@ -43,6 +47,9 @@ def fit(
         priors: Tables such as `{"family": "gamma", "shape": 2, "rate": 1}`, keyed by a role
             ("lengthscale", "variance", "discrete_variance", "noise_variance") or by a parameter
             ("age*id_lengthscale").
+        preset: "longp" is the published model: no intercept, and the original's default priors.
+        screen: From `longpkit.screen`. Its hidden factors are then taken out of the target, and
+            noisy samples and wild values count for less.
         ess: The bulk effective sample size that MCMC aims for in every parameter.
         progress: Called with a stage and its share done; raise from it to cancel.
     """
@@ -51,14 +58,18 @@ def fit(
     if not isinstance(ess, Real) or not 50 <= ess <= 100_000:
         raise InputError(f"ess must be a number from 50 to 100,000, not {ess!r}.")
     if isinstance(formula, Model):
-        formula, priors = str(formula), formula.given_priors | make_priors(priors)
-    data = Observations.of(study, target)
-    model = Model(formula if isinstance(formula, str) else "", priors)
-    model = model.checked_against(study.samples)
+        priors, preset = formula.given_priors | make_priors(priors), preset or formula.preset
+        formula = str(formula)
+    options = Options(preset=preset, seed=seed)
+    model = Model(formula if isinstance(formula, str) else "", priors, options.preset)
+    model = model.checked_against(require_study(study))
+    lesson = learn(screen, study, target, model.kernels)
     with one_thread():
         progress("Finding the mode", 0.0)
-        inference = Inference(model, data, seed)
-        return Fit.by_ccd(inference) if method == "ccd" else by_mcmc(inference, progress, ess)
+        inference = Inference(model, lesson.data, options.seed)
+        found = Fit.by_ccd(inference) if method == "ccd" else by_mcmc(inference, progress, ess)
+    found.screened = lesson.effects
+    return found
 
 
 def by_mcmc(inference: Inference, progress: Progress, ess: int = ESS) -> Fit:

@@ -1,6 +1,7 @@
 """The covariates on offer, and the rule that turns a set of them into a model."""
 
 from collections.abc import Iterable, Mapping
+from copy import copy
 from dataclasses import dataclass, replace
 from itertools import combinations, permutations
 from typing import Any
@@ -8,8 +9,9 @@ from typing import Any
 from longpkit.core.gp.model.formula import Product
 from longpkit.core.gp.model.kernels import Categorical, Constant, Kernel, make_kernel
 from longpkit.core.gp.model.terms import Model, settle
-from longpkit.core.gp.observations import Observations
+from longpkit.core.gp.observations import Observations, design_under, require_study
 from longpkit.errors import InputError, listing, unknown
+from longpkit.options import Options
 from longpkit.study.covariates import infer_covariates, offered_covariates
 from longpkit.study.study import Study
 
@@ -48,39 +50,43 @@ class Covariate:
 
 
 class Candidates:
-    """Checked covariates, bars and priors. The subject column is in every model."""
+    """Checked covariates, bars and priors. The subject column is in every model.
 
-    def __init__(
-        self,
-        study: Study,
-        covariates: Mapping[str, Any] | Iterable[str] | None = None,
-        *,
-        priors: Mapping[str, Any] | None = None,
-        barred: Iterable[str] = (),
-        discrete_products: bool = False,
-    ) -> None:
+    `options` are those that were given, with every kernel, flag and prior spelled out.
+    """
+
+    def __init__(self, study: Study, options: Options) -> None:
+        require_study(study)
         self.subject, self.time, self.derived_from = study.subject, study.time, study.derived_from
+        covariates = options.covariates
         self.inferred = not isinstance(covariates, Mapping)
         tables = covariates if isinstance(covariates, Mapping) else _infer(study, covariates)
         given = {name: Covariate.read(name, table) for name, table in tables.items()}
         subject = given.pop(self.subject, Covariate(Categorical(self.subject), True, True))
         if subject.kernel.continuous:
             raise InputError(f"The subject column {self.subject!r} takes the categorical kernel.")
+        if study.samples[self.subject].is_unique:  # Subjects' levels cannot be told from noise.
+            subject = Covariate(Constant(self.subject), False, True)
         ordered = sorted(given.items(), key=lambda item: not item[1].kernel.continuous)
         self.covariates = {
-            name: replace(covariate, kernel=settle(covariate.kernel, study.samples))
+            name: replace(covariate, kernel=settle(covariate.kernel, study))
             for name, covariate in [*ordered, (self.subject, replace(subject, force=True))]
         }
-        self.discrete_products = discrete_products
-        self.barred = [
-            self._pair(name) for name in ([barred] if isinstance(barred, str) else barred)
+        self.kernels = [covariate.kernel for covariate in self.covariates.values()]
+        self.discrete_products = options.discrete_products
+        self.barred = [self._pair(name) for name in options.barred]
+        design = design_under(study, self.kernels)
+        # The events that some subjects never have, which could pose as a difference in level.
+        self.events = [
+            n for n in self.covariates if design[n].is_event and study.samples[n].hasnans
         ]
-        present = study.samples[list(self.covariates)].notna()
-        partial = ~present.groupby(study.samples[self.subject], observed=True).any().all()
-        # Covariates that some subjects lack altogether, such as time since onset.
-        self.events = [name for name in self.covariates if partial[name]]
-        self._everything = Model(self.products(self.covariates, [*self.events, self.time]), priors)
-        self.priors = {k: prior.as_table() for k, prior in self._everything.given_priors.items()}
+        products = self.products(self.covariates, self.events)
+        self._everything = Model(products, options.priors, options.preset, self.subject)
+        self.options = options.replace(
+            method=options.chosen_method,
+            covariates={name: given.as_table() for name, given in self.covariates.items()},
+            priors={k: prior.as_table() for k, prior in self._everything.given_priors.items()},
+        )
 
     @property
     def forced(self) -> list[str]:
@@ -90,21 +96,31 @@ class Candidates:
     def offered(self) -> list[str]:
         return [name for name, covariate in self.covariates.items() if not covariate.force]
 
+    def forcing(self, names: Iterable[str]) -> Candidates:
+        """The same candidates, with these in every model too."""
+        changed = copy(self)
+        forced = {name: replace(self.covariates[name], force=True) for name in names}
+        changed.covariates = self.covariates | forced
+        return changed
+
     def products(self, names: Iterable[str], offsets: Iterable[str] = ()) -> list[Product]:
         """A term per covariate, one per allowed pair, and a constant for each of `offsets`."""
         chosen = {*names, self.subject}
         members = [covariate for name, covariate in self.covariates.items() if name in chosen]
         pairs = combinations([covariate.kernel for covariate in members if covariate.interact], 2)
         return [
-            *((covariate.kernel,) for covariate in members),
+            *(
+                (c.kernel,)
+                for c in members
+                if c.kernel != Constant(self.subject) or not members[1:]
+            ),
             *(pair for pair in pairs if self._allowed(*pair)),
             *((Constant(name),) for name in offsets),
         ]
 
     def model(self, names: Iterable[str], offsets: Iterable[str] = ()) -> Model:
         """The model for a set of covariates."""
-        products = self.products(names, offsets)
-        return self._everything.keeping(t for t in self._everything.terms if t.kernels in products)
+        return self._everything.with_terms(self.products(names, offsets))
 
     def untestable(self, data: Observations) -> dict[str, str]:
         """Offered covariates that cannot be tried for this target, each with the reason."""

@@ -1,6 +1,7 @@
 """The outcome of covariate selection for one target."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from html import escape
 from pathlib import Path
@@ -56,14 +57,15 @@ class Selection:
 
         return plot_selection(self, kind, **options)
 
-    def save(self, path: str | Path) -> None:
-        """Write the whole result to a NetCDF file that `longpkit.load` opens."""
+    def save(self, path: str | Path, columns: str | Iterable[str] = ()) -> None:
+        """Like `Fit.save`, with the trail and every covariate that was on offer."""
+        named = [columns] if isinstance(columns, str) else list(columns)
         names = ("selected", "covariates", "inferred", "settings")
         choice = xr.Dataset(
             attrs={"choice": to_json({name: getattr(self, name) for name in names})}
         )
         own = {"selection": choice, "steps": pack_frame(self.steps)}
-        save_groups(path, "selection", self.fit.to_groups() | own)
+        save_groups(path, "selection", self.fit.to_groups([*self.covariates, *named]) | own)
 
     @classmethod
     def from_groups(cls, groups: Groups) -> Selection:

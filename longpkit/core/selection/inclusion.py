@@ -15,9 +15,9 @@ from longpkit.core.progress import Progress
 from longpkit.core.selection.birth_death import CHAINS, BirthDeath
 from longpkit.core.selection.candidates import Candidates
 from longpkit.core.selection.structures import StructurePrior
-from longpkit.core.selection.thresholds import Settings
 from longpkit.core.selection.trail import Step
 from longpkit.core.selection.visibility import Visibility, prior_variances
+from longpkit.options import Options
 
 # What "mattering" means. With much prior mass near zero variance or at extreme lengthscales, a term
 # that is in would look just like one that is out, and the data could never speak against it.
@@ -33,18 +33,22 @@ SMALL_ERROR, SAFE_ERRORS = 0.03, 3.0
 def run_inclusion(
     candidates: Candidates,
     data: Observations,
-    settings: Settings,
     offered: list[str],
+    rates: dict[str, float],
     progress: Progress,
 ) -> tuple[list[str], list[Step]]:
-    """The covariates that more likely than not matter, and a step for each one offered."""
+    """The covariates that more likely than not matter, and a step for each one offered.
+    `rates` are a study's shares of targets that each covariate affects, if they are known."""
+    settings = candidates.options
+    if not offered:
+        return candidates.forced, []
+    if settings.prior_inclusion != Options().prior_inclusion:  # The user's own prior stands.
+        rates = {}
     events = [name for name in offered if name in candidates.events]
-    model = _with_effect_priors(
-        candidates.model([*candidates.forced, *offered], [*events, data.time]), data
-    )
+    model = _with_effect_priors(candidates.model([*candidates.forced, *offered], events), data)
     offsets = [term for term in model.terms if _is_constant(term) and term.covariates[0] in events]
     prior = StructurePrior(
-        model.terms, data.subject, candidates.forced, settings.prior_inclusion, offsets
+        model.terms, data.subject, candidates.forced, settings.prior_inclusion, offsets, rates
     )
     covariance, rng = Covariance(model, data), random_stream(settings.seed, "inclusion")
     visibility = Visibility(covariance, _effects(model, data))
@@ -58,8 +62,8 @@ def run_inclusion(
         bits = [1 << place for place, term in enumerate(model.terms) if name in term.covariates]
         curve_and_offset = bits[0] | 1 << model.terms.index(offset)
         chains.held |= curve_and_offset
+        present = found[name][0] > THRESHOLD
         for chain, structure in enumerate(chains.structures):
-            present = found[name][0] > (chain + 0.5) / CHAINS
             chains.structures[chain] = (
                 structure | curve_and_offset if present else structure & ~sum(bits)
             )
@@ -94,7 +98,7 @@ def _with_effect_priors(model: Model, data: Observations) -> Model:
         if model.roles[term.variance] not in model.given_priors:
             typical = share / max(visible.get(term, 1.0), 0.05)
             priors[term.variance] = LogNormal(np.log(typical), SHARE_SPREAD)
-    return Model([term.kernels for term in model.terms], priors | model.given_priors)
+    return model.with_priors(priors)
 
 
 def _estimate(

@@ -1,7 +1,6 @@
 """Choose the covariates that matter for one target, and fit the chosen model."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict
 from math import nan
 from typing import Any
 
@@ -10,18 +9,20 @@ import pandas as pd
 from longpkit.core.gp.fitted import Fit
 from longpkit.core.gp.fitting import by_mcmc
 from longpkit.core.gp.inference.hyperparameters import Inference
-from longpkit.core.gp.model.overall_level import model_with_baseline
+from longpkit.core.gp.lesson import Lesson, Teacher, learn
 from longpkit.core.gp.model.terms import Model
-from longpkit.core.gp.observations import Observations
 from longpkit.core.gp.solver.compiling import one_thread
 from longpkit.core.progress import Progress, silent
 from longpkit.core.selection.candidates import Candidates
 from longpkit.core.selection.chosen import Selection
 from longpkit.core.selection.inclusion import run_inclusion
 from longpkit.core.selection.stepwise import Stepwise
-from longpkit.core.selection.thresholds import Settings
 from longpkit.core.selection.trail import Step
+from longpkit.options import Options
 from longpkit.study.study import Study
+
+# A covariate is in the model up to this q-value, so that near misses have their figures too.
+KEPT = 0.1
 
 
 def select(
@@ -29,17 +30,9 @@ def select(
     target: str,
     covariates: Mapping[str, Any] | Iterable[str] | None = None,
     *,
-    method: str = Settings.method,
-    priors: Mapping[str, Any] | None = None,
-    seed: int = Settings.seed,
-    barred: Iterable[str] = (),
-    discrete_products: bool = False,
-    loo_threshold: float = Settings.loo_threshold,
-    scv_threshold: float = Settings.scv_threshold,
-    bootstrap_draws: int = Settings.bootstrap_draws,
-    prior_inclusion: float = Settings.prior_inclusion,
-    prune_below: float = Settings.prune_below,
+    screen: Teacher | None = None,
     progress: Progress = silent,
+    **settings: Any,
 ) -> Selection:
     """Find which covariates matter for one target, and fit that model by MCMC.
 
@@ -47,63 +40,69 @@ def select(
         covariates: Maps each column on offer to a kernel's name, or to a table with `kernel`, its
             settings and the flags `interact` and `force`. Kernels are inferred for a plain list
             of columns, and the columns too if it is left out.
-        method: "stepwise" is LonGP's forward search. "inclusion" gives each covariate a posterior
-            probability of mattering, judged jointly with the others, and keeps those above 0.5.
-        priors: As in `fit`.
-        barred: Products to leave out, such as `["age*gender"]`.
-        discrete_products: Whether pairs of discrete covariates interact.
-        loo_threshold, scv_threshold: Stepwise: the share of the `bootstrap_draws` in which a
-            continuous, or a discrete, covariate must improve prediction.
-        prior_inclusion: Inclusion: each covariate's probability before seeing the data.
-        prune_below: Products that explain a smaller share of the variance are dropped.
+        screen: From `longpkit.screen`. The target is then fitted as in `fit`, with the study's
+            rate of each covariate as its prior, and with every finding in its model.
         progress: Called with a stage and its share done; raise from it to cancel.
+        **settings: `seed`, `priors` and `preset` as in `fit`, and those of the `[selection]` table
+            of analysis.toml. `method="inclusion"`, the default, gives each covariate a posterior
+            probability of mattering and keeps those above 0.5; "stepwise" is LonGP's search.
     """
-    settings = Settings(
-        method, seed, loo_threshold, scv_threshold, prune_below, bootstrap_draws, prior_inclusion
-    )
-    barred = [barred] if isinstance(barred, str) else list(barred)
-    data = Observations.of(study, target)
-    candidates = Candidates(
-        study, covariates, priors=priors, barred=barred, discrete_products=discrete_products
-    )
+    candidates = Candidates(study, Options(covariates=covariates, **settings))
+    options, lesson = candidates.options, learn(screen, study, target, candidates.kernels)
+    data, found = lesson.data, _findings(lesson, options)
+    candidates = candidates.forcing(step.candidate for step in found)
     inferences: dict[str, Inference] = {}
 
     def infer(model: Model) -> Inference:
         if model.name not in inferences:
-            inferences[model.name] = Inference(model, data, seed)
+            inferences[model.name] = Inference(model, data, options.seed)
         return inferences[model.name]
 
     skipped = candidates.untestable(data)
     offered = [name for name in candidates.offered if name not in skipped]
     with one_thread():
-        if method == "stepwise":
-            chosen, steps = Stepwise(candidates, data, settings, infer, progress).run(offered)
+        if options.method == "stepwise":
+            chosen, steps = Stepwise(candidates, data, infer, progress).run(offered)
         else:
-            chosen, steps = run_inclusion(candidates, data, settings, offered, progress)
-        fit = by_mcmc(infer(model_with_baseline(candidates.model(chosen), data)), progress)
-        pruning = _prune(fit, prune_below, steps[-1].step + 1 if steps else 1)
+            chosen, steps = run_inclusion(candidates, data, offered, lesson.rates, progress)
+        fit = by_mcmc(infer(candidates.model(chosen)), progress)
+        spared = {step.candidate for step in found}
+        pruning = _prune(fit, spared, options.prune_below, steps[-1].step + 1 if steps else 1)
         if dropped := {step.candidate for step in pruning if not step.accepted}:
             kept = [term for term in fit.model.terms if term.name not in dropped]
             fit = by_mcmc(infer(fit.model.keeping(kept)), progress)
+    fit.screened = lesson.effects
     untried = [
         Step(0, "skipped", name, "", nan, nan, False, f"not tried: {reason}")
         for name, reason in skipped.items()
     ]
+    spelled_out = options.spelled_out()
     return Selection(
         fit,
         [name for name in candidates.covariates if name in chosen],
-        pd.DataFrame([*untried, *steps, *pruning], columns=list(Step._fields)),
-        {name: covariate.as_table() for name, covariate in candidates.covariates.items()},
+        pd.DataFrame([*untried, *found, *steps, *pruning], columns=list(Step._fields)),
+        spelled_out.pop("covariates"),
         candidates.inferred,
-        asdict(settings)
-        | {"barred": barred, "discrete_products": discrete_products, "priors": candidates.priors},
+        spelled_out,
     )
 
 
-def _prune(fit: Fit, threshold: float, number: int) -> list[Step]:
+def _findings(lesson: Lesson, options: Options) -> list[Step]:
+    """The published method leaves each target to its own search."""
+    if lesson.effects is None or options.preset:
+        return []
+    phase = "inclusion" if options.method == "inclusion" else "screen"
+    verdict = f"selected: q ≤ {KEPT} in the screen"
+    return [
+        Step(0, phase, row.covariate, "probability", row.probability, nan, True, verdict, error=0)
+        for row in lesson.effects[lesson.effects["q"] <= KEPT].itertuples()
+    ]
+
+
+def _prune(fit: Fit, spared: set[str], threshold: float, number: int) -> list[Step]:
     steps = []
     for term in fit.model.terms:
-        if len(term.kernels) > 1:
+        if len(term.kernels) > 1 and fit.model.owner(term) not in spared:
             share = float(fit.variance_explained[term.name])
             keep = share >= threshold
             verdict = "kept" if keep else "dropped: it explains too little"

@@ -8,14 +8,12 @@ from scipy.special import ndtri
 
 from longpkit.core.gp.inference.crossval import Scheme, Score
 from longpkit.core.gp.inference.hyperparameters import Inference, random_stream
-from longpkit.core.gp.model.overall_level import model_with_baseline
 from longpkit.core.gp.model.terms import Model
 from longpkit.core.gp.observations import Observations
 from longpkit.core.gp.solver.algebra import Array
 from longpkit.core.progress import Progress
 from longpkit.core.selection.bootstrap import bootstrap_means
 from longpkit.core.selection.candidates import Candidates
-from longpkit.core.selection.thresholds import Settings
 from longpkit.core.selection.trail import Step
 
 # Posterior points per model. A comparison moves on to the next size while Monte Carlo error
@@ -50,11 +48,10 @@ class Stepwise:
         self,
         candidates: Candidates,
         data: Observations,
-        settings: Settings,
         infer: Callable[[Model], Inference],
         progress: Progress,
     ) -> None:
-        self.candidates, self.data, self.settings = candidates, data, settings
+        self.candidates, self.data, self.settings = candidates, data, candidates.options
         self.infer, self.progress = infer, progress
         self.chosen = candidates.forced
         self.steps: list[Step] = []
@@ -125,7 +122,6 @@ class Stepwise:
         models = [
             self.candidates.model(names, offsets) for names in (self.chosen, [*self.chosen, name])
         ]
-        models = [model_with_baseline(model, self.data) for model in models]
         without, including = (self._score(model, scheme, effort) for model in models)
         gains = including.density - without.density
         if scheme == "scv":

@@ -1,8 +1,10 @@
 """The prior over which terms are in the model."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from functools import cache
 from math import inf, lgamma, log
+
+from scipy.special import logit
 
 from longpkit.core.gp.model.kernels import Constant
 from longpkit.core.gp.model.terms import Term
@@ -19,7 +21,8 @@ PRODUCT_ODDS, MAIN_ODDS = 4.0, 2.0
 class StructurePrior:
     """Covariates matter at a rate with a beta prior. One that matters has a non-empty set of its
     terms. A product belongs to its last covariate that is not forced, and is possible only while
-    its other covariate matters. A term in `tossed` belongs to none, and is in half of the time."""
+    its other covariate matters. A term in `tossed` belongs to none, and is in half of the time.
+    `rates` replace the common `chance` for some covariates."""
 
     def __init__(
         self,
@@ -28,8 +31,11 @@ class StructurePrior:
         forced: list[str],
         chance: float,
         tossed: Collection[Term] = (),
+        rates: Mapping[str, float] | None = None,
     ) -> None:
         self._forced, self._chance = {*forced, subject}, chance
+        bounded = {name: min(max(rate, 0.02), 0.9) for name, rate in (rates or {}).items()}
+        self._tilts = {name: logit(rate) - logit(chance) for name, rate in bounded.items()}
         self.always: Structure = 0
         self.owned: dict[str, Structure] = {}
         self._needs: dict[str, list[tuple[Structure, set[str]]]] = {}
@@ -53,6 +59,7 @@ class StructurePrior:
         inside, outside = len(present - self._forced), len(self.owned.keys() - present)
         total = lgamma(CONCENTRATION * self._chance + inside)
         total += lgamma(CONCENTRATION * (1 - self._chance) + outside)
+        total += sum(tilt for name, tilt in self._tilts.items() if name in present)
         for name in self.owned.keys() & present:
             all_sets = 1.0
             for bit, others in self._needs[name]:

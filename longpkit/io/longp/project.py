@@ -67,6 +67,7 @@ def project_settings(path: Path) -> dict[str, Any]:
         "preparation": {"log": "none"},
         "covariates": covariates,
         "priors": _priors(kernels, variables, terms),
+        "preset": "longp",
         "selection": selection,
         "from_longp": True,
         "ignored": [

@@ -1,17 +1,17 @@
 """What the user has chosen: covariates, kernels, barred products, priors and selection settings."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
 from longpkit.core.gp.model.kernels import KERNELS, Binary, Periodic
-from longpkit.core.gp.model.prior_families import DEFAULT_PRIORS, Prior, make_priors
+from longpkit.core.gp.model.prior_families import DEFAULT_PRIORS, LONGP_PRIORS, Prior, make_priors
 from longpkit.core.gp.model.terms import Model, settle
 from longpkit.core.selection.candidates import Candidates, Covariate
-from longpkit.core.selection.thresholds import Settings
+from longpkit.options import Options
 from longpkit.study.covariates import infer_covariates, unusable_columns
 from longpkit.study.levels import on_level
 from longpkit.study.study import Study
@@ -32,18 +32,13 @@ class Choices:
     covariates: dict[str, Covariate]
     left_out: frozenset[str] = frozenset()
     barred: frozenset[frozenset[str]] = frozenset()
-    discrete_products: bool = False
     priors: dict[str, Prior] = field(default_factory=dict)
-    settings: Settings = field(default_factory=Settings)
+    settings: Options = field(default_factory=lambda: Options(method="inclusion"))
 
     @classmethod
     def of(cls, study: Study, options: Mapping[str, Any] | None = None) -> Choices:
         """From the keyword arguments of `select`. Other usable columns start as left out."""
-        options = dict(options or {})
-        barred, discrete = options.pop("barred", ()), options.pop("discrete_products", False)
-        priors = make_priors(options.pop("priors", None))
-        given = options.pop("covariates", None)
-        used = Candidates(study, given, priors=priors, barred=barred, discrete_products=discrete)
+        used = Candidates(study, Options(**options or {}))
         others = {
             name: Covariate.read(name, table)
             for name, table in infer_covariates(study).items()
@@ -52,9 +47,9 @@ class Choices:
         pairs = frozenset(map(frozenset, used.barred))
         covariates = used.covariates | others
         covariates[study.subject] = covariates.pop(study.subject)
-        return cls(
-            study, covariates, frozenset(others), pairs, discrete, priors, Settings(**options)
-        )
+        settings = used.options.replace(covariates=None, priors=None, barred=[])
+        priors = make_priors(used.options.priors)
+        return cls(study, covariates, frozenset(others), pairs, priors, settings)
 
     def carried_to(self, study: Study) -> Choices:
         """These choices for the same data read again. New covariates are offered."""
@@ -85,14 +80,12 @@ class Choices:
     def options(self) -> dict[str, Any]:
         """The keyword arguments of `select`, without the settings that are at their default."""
         products = [pair for pair in self.products() if frozenset(pair) in self.barred]
-        usual = asdict(Settings())
         options = {
             "covariates": self._tables(),
             "priors": {key: prior.as_table() for key, prior in self.model().given_priors.items()},
             "barred": ["*".join(pair) for pair in products],
-            "discrete_products": self.discrete_products,
         }
-        changed = {k: v for k, v in asdict(self.settings).items() if v != usual[k]}
+        changed = self.settings.model_dump(exclude_defaults=True)
         explicit = {"method": self.settings.method, "seed": self.settings.seed}
         return {key: value for key, value in options.items() if value} | explicit | changed
 
@@ -100,7 +93,8 @@ class Choices:
         """The model with every covariate that is offered or forced."""
         products = [p for p in self._products if {k.covariate for k in p} not in self.barred]
         keys = Model(products).roles.keys() | DEFAULT_PRIORS.keys()
-        return Model(products, {key: prior for key, prior in self.priors.items() if key in keys})
+        priors = {key: prior for key, prior in self.priors.items() if key in keys}
+        return Model(products, priors, self.settings.preset, self.study.subject)
 
     def products(self) -> list[tuple[str, ...]]:
         """The pairs of covariates that may interact, barred or not."""
@@ -155,12 +149,13 @@ class Choices:
         changed = {frozenset(pair)}
         return replace(self, barred=self.barred - changed if allowed else self.barred | changed)
 
-    def with_discrete_products(self, allowed: bool) -> Choices:
-        return replace(self, discrete_products=allowed)
-
     def prior(self, key: str) -> Prior:
         """The prior in force for a role or a parameter."""
-        return (DEFAULT_PRIORS | self.priors | self.model().priors)[key]
+        return (
+            (LONGP_PRIORS if self.settings.preset else DEFAULT_PRIORS)
+            | self.priors
+            | self.model().priors
+        )[key]
 
     def with_prior(self, key: str, prior: Prior | None) -> Choices:
         """None puts the prior back to its role's, or to the default."""
@@ -168,11 +163,11 @@ class Choices:
         return replace(self, priors=others | ({} if prior is None else {key: prior}))
 
     def with_settings(self, **changes: Any) -> Choices:
-        return replace(self, settings=replace(self.settings, **changes))
+        return replace(self, settings=self.settings.replace(**changes))
 
     def _with(self, name: str, **changes: Any) -> Choices:
         covariate = replace(self.covariates[name], **changes)
-        covariate = replace(covariate, kernel=settle(covariate.kernel, self.study.samples))
+        covariate = replace(covariate, kernel=settle(covariate.kernel, self.study))
         return replace(self, covariates=self.covariates | {name: covariate})
 
     def _tables(self) -> dict[str, dict[str, Any]]:
@@ -190,7 +185,7 @@ class Choices:
 
     @cached_property
     def _products(self) -> list[Any]:
-        on_offer = Candidates(self.study, self._tables(), discrete_products=self.discrete_products)
+        on_offer = Candidates(self.study, self.settings.replace(covariates=self._tables()))
         return on_offer.products(on_offer.covariates)
 
 

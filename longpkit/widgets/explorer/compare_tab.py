@@ -1,14 +1,14 @@
 """Two fits of one target, compared by how well they predict what they have not seen."""
 
 from html import escape
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import ipywidgets as w
 import pandas as pd
 
 import longpkit as lk
 from longpkit.core.progress import Progress
-from longpkit.core.selection.thresholds import Settings
+from longpkit.options import Options
 from longpkit.widgets.explorer.state import Exploration, fit_of
 from longpkit.widgets.toolkit.form import Form
 from longpkit.widgets.toolkit.pieces import column, say, text
@@ -62,11 +62,13 @@ class Comparison:
         if result is None:
             return
         current, settings = fit_of(result), self._state.choices.settings
+        screen = None if current.screened is None else self._state.screen
 
         def job(progress: Progress) -> str:
             other = pinned
-            if other.target != current.target:
-                other = lk.fit(study, current.target, pinned.model, method="ccd", seed=pinned.seed)
+            if not other.data.values.equals(current.data.values):
+                same: dict[str, Any] = {"method": "ccd", "seed": pinned.seed, "screen": screen}
+                other = lk.fit(study, current.target, pinned.model, **same)
             return _as_html(other, current, settings)
 
         self._runner.submit(job, self._show)
@@ -76,7 +78,7 @@ class Comparison:
         say(self._caption, READING)
 
 
-def _as_html(pinned: Fit, current: Fit, settings: Settings) -> str:
+def _as_html(pinned: Fit, current: Fit, settings: Options) -> str:
     models = ""
     for name, fit in [("Pinned", pinned), ("Current", current)]:
         priors = [f"{key}: {prior}" for key, prior in fit.model.given_priors.items()]

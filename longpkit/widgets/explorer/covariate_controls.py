@@ -103,7 +103,7 @@ class Covariates:
         )
         self.discrete = form.tick(
             "also pairs of discrete covariates",
-            lambda on: change(lambda c: c.with_discrete_products(on)),
+            lambda on: change(lambda c: c.with_settings(discrete_products=on)),
         )
         self.box = column(
             text("Covariates", "lk-heading"),
@@ -118,6 +118,6 @@ class Covariates:
         self._pairs = {"*".join(pair): pair for pair in choices.products()}
         self.products.fill({k: frozenset(v) not in choices.barred for k, v in self._pairs.items()})
         with self._form.quietly():
-            self.discrete.value = choices.discrete_products
+            self.discrete.value = choices.settings.discrete_products
             for covariate in self.rows.values():
                 covariate.sync(choices)

@@ -14,8 +14,8 @@ if TYPE_CHECKING:
 TAKES = {
     "trajectories": ("x", "color", "highlight"),
     "terms": ("x", "color", "highlight"),
-    "components": ("x", "color", "highlight"),
-    "cumulative": ("x", "color", "highlight"),
+    "components": ("x", "color", "highlight", "measured"),
+    "cumulative": ("x", "color", "highlight", "measured"),
     "residuals": ("x", "color"),
     "event": ("covariate", "highlight"),
     "difference": ("covariate",),
@@ -41,6 +41,7 @@ class View:
     x: str | None = None
     color: str | None = None
     highlight: Any = None
+    measured: bool | None = None
     switched_off: frozenset[str] = frozenset()
     prior: str = "noise_variance"
 

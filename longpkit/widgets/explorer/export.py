@@ -2,13 +2,16 @@
 
 import re
 import shutil
+from collections.abc import Mapping
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import longpkit as lk
 from longpkit.files import zipped
-from longpkit.io.analysis import SOURCES, Analysis, SelectionSettings
+from longpkit.io.analysis import SOURCES, Analysis
+from longpkit.options import Selecting
 from longpkit.reports.scripts import fit_call, python_call, select_call
 from longpkit.widgets.explorer.choices import Choices
 from longpkit.widgets.explorer.origin import Origin
@@ -50,7 +53,8 @@ def analysis_for(files: Analysis, choices: Choices) -> Analysis:
         covariates=options["covariates"],
         priors=options.get("priors", {}),
         seed=options["seed"],
-        selection={k: v for k, v in options.items() if k in SelectionSettings.model_fields},
+        preset=options.get("preset"),
+        selection={k: v for k, v in options.items() if k in Selecting.model_fields},
     )
 
 
@@ -115,12 +119,20 @@ class Keeper:
         """analysis.toml with full paths, so that it runs from wherever the browser saves it."""
         return analysis_for(self.files(choices), choices).to_toml(None)
 
-    def code(self, result: Result, choices: Choices) -> str:
-        """A script that reads the data and gives this very result."""
+    def code(self, result: Result, choices: Choices, screening: Mapping[str, Any]) -> str:
+        """A script that reads the data and gives this very result. `screening` has the arguments
+        of the screen, unless that is a run's."""
         reading = f"study = {self._origin.code}" if self._origin.code else _reading(self.files())
         fit = fit_of(result)
+        if screened := fit.screened is not None:
+            stored = f"screen = {self._origin.code.removesuffix('.study')}.screen"
+            reading += "\n" + (
+                python_call("screen = lk.screen", "study", **screening) if screening else stored
+            )
         fitting = (
-            select_call(fit.target, choices.options()) if is_selection(result) else fit_call(fit)
+            select_call(fit.target, choices.options(), screened)
+            if is_selection(result)
+            else fit_call(fit)
         )
         return f"import longpkit as lk\n\n{reading}\n{fitting}\nprint(result)\n"
 

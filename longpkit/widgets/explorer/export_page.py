@@ -62,7 +62,9 @@ class ExportPage:
             self.code, ready := result is not None and (state.origin.code or not keeper.needs_copy)
         )
         if result is not None and ready:
-            self.code.value = f"<pre>{escape(keeper.code(result, state.choices))}</pre>"
+            self.code.value = (
+                f"<pre>{escape(keeper.code(result, state.choices, state.screen_options))}</pre>"
+            )
         if keeper.folder:
             say(self._copy, f"Exports read the copy of the data in {keeper.folder}.")
         elif keeper.needs_copy:
@@ -83,7 +85,9 @@ class ExportPage:
 
     def _script(self) -> Callable[[Progress], tuple[str, bytes]]:
         name = f"{export.file_stem('fit', self._state.target)}.py"
-        return self._text(name, self._keeper.code(self._result(), self._state.choices))
+        return self._text(
+            name, self._keeper.code(self._result(), self._state.choices, self._state.screen_options)
+        )
 
     def _toml(self) -> Callable[[Progress], tuple[str, bytes]]:
         return self._text(export.SETTINGS_FILE, self._keeper.toml(self._state.choices))

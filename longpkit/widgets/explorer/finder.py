@@ -1,6 +1,6 @@
 """Finding one target among thousands."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import ipywidgets as w
 
@@ -17,8 +17,7 @@ class Finder:
 
     def __init__(self, state: Exploration, form: Form, go_to: Callable[[str], None]) -> None:
         self._state, self._form, self._go_to = state, form, go_to
-        run = state.origin.run
-        self._lists = {"All targets": run.ranked, **run.lists} if run else {"All targets": None}
+        self._lists: Mapping[str, list[str] | None] = {"All targets": None}
         self.among = form.menu(self._lists, lambda _: self._search(jump=True))
         self.search = form.on(
             w.Text(placeholder="Protein id or gene name"), lambda _: self._search()
@@ -30,7 +29,6 @@ class Finder:
         )
         self.next = form.button("", lambda: self._step(1), icon="chevron-down", tooltip="Next")
         self._count = text(classes="lk-label")
-        show(self.among, run)
         self.box = column(
             row(text("Target", "lk-heading lk-grow"), self._count),
             self.among,
@@ -38,8 +36,17 @@ class Finder:
             self.matches,
             classes="lk-card lk-finder",
         )
-        self._found = state.find("", self._lists["All targets"])
         self._listed: list[str] = []
+        self.rank()
+
+    def rank(self) -> None:
+        """Order the list by the screen, once there is one. The target on view stays."""
+        if self._state.ranking is not None:
+            self._lists = self._state.ranking.lists
+        with self._form.quietly():
+            offer(self.among, list(self._lists), "All targets")
+        show(self.among, self._state.ranking)
+        self._found = self._state.find(self.search.value, self._lists["All targets"])
 
     def sync(self) -> None:
         found, target, labels = self._found, self._state.target, self._state.study.labels

@@ -1,59 +1,56 @@
-"""A finished run, as the explorer browses it."""
+"""A screen or a finished run, as the explorer browses it."""
 
 from functools import cached_property
-from math import isnan
 from typing import TYPE_CHECKING
+
+import pandas as pd
 
 if TYPE_CHECKING:
     from longpkit.core.selection.chosen import Selection
     from longpkit.reports.finished_run import Run
 
 
+class Ranking:
+    """A study's targets in lists that are worth stepping through, strongest first."""
+
+    def __init__(self, effects: pd.DataFrame, targets: pd.Index, time: str) -> None:
+        self._effects = effects[effects["target"].isin(targets)]
+        self._targets, self._time = targets, time
+
+    def q_values(self, target: str) -> str:
+        """The target's q-values in one sentence."""
+        from longpkit.reports.findings import show_q
+
+        rows = self._effects[self._effects["target"] == target].dropna(subset="q")
+        known = ", ".join(f"{row.covariate} {show_q(row.q)}" for row in rows.itertuples())
+        return f"q-values in the whole study: {known}." if known else "It has no q-values."
+
+    @cached_property
+    def lists(self) -> dict[str, list[str]]:
+        """Every target by its smallest p-value, and then each covariate's findings."""
+        from longpkit.core.gp.effects import HIT
+
+        rows = self._effects.sort_values("p", kind="stable")
+        # Time counts last, since most targets follow it.
+        ranked = rows.dropna(subset="p").sort_values(
+            "covariate", key=lambda c: c == self._time, kind="stable"
+        )
+        lists = {"All targets": list(dict.fromkeys([*ranked["target"], *self._targets]))}
+        for name in self._effects.dropna(subset="q")["covariate"].unique():
+            hits = rows["target"][(rows["covariate"] == name) & (rows["q"] <= HIT)]
+            lists[f"{name}: q ≤ {HIT} ({len(hits):,})"] = list(hits)
+        return lists
+
+
 class Hits:
-    """The run's targets in lists that are worth stepping through, strongest first."""
+    """A finished run's saved results."""
 
     def __init__(self, run: Run) -> None:
         self.run = run
-        self._table = run.table[run.table["model"] != ""]
         self.findings: dict[str, list[str]] = {}
-        self.finished = set(self._table.index)
+        self.finished = set(run.table.index[run.table["model"] != ""])
 
     def load(self, target: str) -> Selection:
         """A target's saved result. This reads files, so it belongs in a job."""
         self.findings[target] = self.run.finding(target)
         return self.run.load(target)
-
-    def outcome(self, target: str) -> str:
-        """The target's q-values in one line, or why it has none."""
-        from longpkit.reports.findings import show_q
-
-        row = self.run.table.loc[target]
-        if target not in self.finished:
-            return f"The run could not fit this target. {row['status']}"
-        q = {name: row[f"q_{name}"] for name in self.run.covariates}
-        known = [f"{name} {show_q(value)}" for name, value in q.items() if not isnan(value)]
-        if not known:
-            return "From the run, not refitted. It had too few targets for q-values."
-        return f"From the run, not refitted. q-values: {', '.join(known)}."
-
-    @cached_property
-    def lists(self) -> dict[str, list[str]]:
-        """Each covariate's hits or, where there are no q-values, the targets that selected it."""
-        from longpkit.reports.findings import HIT
-
-        lists = {}
-        for name in self.run.covariates:
-            if self._table[f"q_{name}"].notna().any():
-                title, rows = f"{name}: q ≤ {HIT}", self.run.hits(name, HIT)
-            else:
-                title, rows = f"{name}: selected", self._table[self._table[f"selected_{name}"]]
-            lists[f"{title} ({len(rows):,})"] = list(rows.index)
-        return lists
-
-    @cached_property
-    def ranked(self) -> list[str]:
-        """Every target, by its smallest p-value. Time counts last, since most targets follow it."""
-        time = self.run.study.time
-        others = [f"p_{name}" for name in self.run.covariates if name != time]
-        best = self.run.table[others].min(axis=1)
-        return list(best.sort_values(kind="stable").index)

@@ -93,7 +93,7 @@ class Explorer(w.Box):
 
     def code(self) -> str:
         """Python code that gives `result`. Data that is in no file is saved in a new folder."""
-        return self._keeper.code(self.result, self._state.choices)
+        return self._keeper.code(self.result, self._state.choices, self._state.screen_options)
 
     def save_analysis(self, folder: str | Path) -> Path:
         """Write analysis.toml and the data into a new or empty folder, and return that file."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 import ipywidgets as w
 
 from longpkit.core.gp.model.prior_families import DEFAULT_PRIORS, FAMILIES
-from longpkit.core.selection.thresholds import METHODS
+from longpkit.options import OWN_SETTINGS, Options
 from longpkit.widgets.explorer.choices import Choices, parameters_of
 from longpkit.widgets.explorer.covariate_controls import Change
 from longpkit.widgets.toolkit.form import Form, number, offer, typed
@@ -23,14 +23,8 @@ _METHODS = {
     "inclusion": "Each covariate gets a probability of mattering, judged jointly with the others, "
     "starting from this prior probability.",
 }
-# Each setting's label, and the method that it belongs to if only one has it.
-_SETTINGS = {
-    "loo_threshold": ("Continuous (LOO)", "stepwise"),
-    "scv_threshold": ("Discrete (SCV)", "stepwise"),
-    "prior_inclusion": ("Prior probability", "inclusion"),
-    "prune_below": ("Least product share", None),
-    "seed": ("Seed", None),
-}
+# The numbers that the panel offers, with their labels.
+_SETTINGS = {k: f.title for k, f in Options.model_fields.items() if f.title and k != "method"}
 
 
 class PriorControls:
@@ -83,26 +77,27 @@ class SelectionControls:
 
     def __init__(self, form: Form, change: Change) -> None:
         def entry(name: str) -> w.Text:
-            what = _SETTINGS[name][0].lower()
+            what = _SETTINGS[name].lower()
             return form.entry(
                 lambda words: change(lambda c: c.with_settings(**{name: number(words, what)}))
             )
 
         self._form = form
         self.method = form.menu(
-            METHODS, lambda name: change(lambda c: c.with_settings(method=name))
+            OWN_SETTINGS, lambda name: change(lambda c: c.with_settings(method=name))
         )
         self.settings = {name: entry(name) for name in _SETTINGS}
-        self._fields = {k: field(_SETTINGS[k][0], v, "lk-medium") for k, v in self.settings.items()}
+        self._fields = {k: field(_SETTINGS[k], v, "lk-medium") for k, v in self.settings.items()}
         self._help = text()
         fields = field("Method", self.method, "lk-medium"), *self._fields.values()
         self.box = column(row(*fields, classes="lk-fields"), self._help)
 
     def sync(self, choices: Choices) -> None:
-        method = choices.settings.method
+        method = choices.settings.chosen_method
+        hidden = {name for key, own in OWN_SETTINGS.items() if key != method for name in own}
         with self._form.quietly():
             self.method.value = method
             for name, entry in self.settings.items():
                 entry.value = typed(getattr(choices.settings, name))
-                show(self._fields[name], _SETTINGS[name][1] in (None, method))
+                show(self._fields[name], name not in hidden)
         say(self._help, _METHODS[method])

@@ -10,10 +10,12 @@ import longpkit as lk
 from longpkit.core.progress import Progress
 from longpkit.errors import listing
 from longpkit.widgets.explorer.choices import Choices
+from longpkit.widgets.explorer.hits import Hits, Ranking
 from longpkit.widgets.explorer.origin import Origin
 
 if TYPE_CHECKING:
     from longpkit.core.gp.fitted import Fit
+    from longpkit.core.screen.screened import Screen
     from longpkit.core.selection.chosen import Selection
 
 type Result = Fit | Selection
@@ -52,8 +54,15 @@ class Exploration:
                 )
         self.choices = choices or self.first_choices
         self.result: Result | None = None
+        self._loaded: Result | None = None
         self.pinned: Fit | None = None
         self._remembered: dict[str, tuple[Choices, Result]] = {}
+        self.screen: Screen | None = None
+        self.screen_options: dict[str, Any] = {}
+        self.ranking: Ranking | None = None
+        if origin.run is not None:
+            self.screen = origin.run.run.screen
+            self.ranking = self._ranked(origin.run.run.effects)
         self.go_to(target or self._first_target())
 
     @property
@@ -65,6 +74,11 @@ class Exploration:
     def follows_run(self) -> bool:
         """Whether a finished run is open, and its settings are still the ones chosen."""
         return self.origin.run is not None and self.choices == self.first_choices
+
+    @property
+    def from_run(self) -> bool:
+        """Whether the result on view is the one that the run saved."""
+        return self.result is not None and self.result is self._loaded
 
     def moved_to(self, origin: Origin) -> Exploration:
         """The state for another study. If it is this one read again, what still applies is kept."""
@@ -84,11 +98,23 @@ class Exploration:
     def accept(self, result: Result) -> None:
         """Take the result of the latest job."""
         self.result = result
-        if fit_of(result).method == "mcmc":
+        if fit_of(result).method == "mcmc" and result is not self._loaded:
             self._remembered.pop(self.target, None)
             self._remembered[self.target] = self.choices, result
             if len(self._remembered) > REMEMBERED:
                 del self._remembered[next(iter(self._remembered))]
+
+    def screening(self) -> Callable[[Progress], tuple[Screen, dict[str, Any]]]:
+        """Screen the whole study with the covariates as they are now."""
+        study, options = self.study, self.choices.options()
+        return lambda progress: (lk.screen(study, **options, progress=progress), options)
+
+    def accept_screen(self, screen: Screen, options: dict[str, Any]) -> None:
+        """A preview is made again with what the screen taught. Slower results stay as they are."""
+        self.screen, self.screen_options = screen, options
+        self.ranking = self._ranked(screen.effects)
+        if screen.pooled and self.result is not None and fit_of(self.result).method == "ccd":
+            self.result = None
 
     def quickest(self) -> Job:
         """The best result that takes no waiting: remembered, saved by the run, or a preview."""
@@ -98,17 +124,19 @@ class Exploration:
             if _still_holds(result, choices, self.choices):
                 return lambda _: result
         if run is not None and self.follows_run and target in run.finished:
-            return lambda _: run.load(target)
+            return lambda _: self._load(run, target)
         return self.fitting("ccd")
 
     def fitting(self, method: str) -> Job:
         """Fit every covariate that is offered or forced."""
         arguments = self.study, self.target, self.choices.model()
         options: dict[str, Any] = {"method": method, "seed": self.choices.settings.seed}
+        options["screen"] = self.screen
         return lambda progress: lk.fit(*arguments, **options, progress=progress)
 
     def selecting(self) -> Job:
         arguments, options = (self.study, self.target), self.choices.options()
+        options["screen"] = self.screen
         return lambda progress: lk.select(*arguments, **options, progress=progress)
 
     def find(self, query: str = "", among: list[str] | None = None) -> list[str]:
@@ -125,10 +153,17 @@ class Exploration:
         labels = self.study.labels.fillna("").astype(str)
         return (";" + labels.index.astype(str) + ";" + labels + ";").str.casefold()
 
+    def _load(self, run: Hits, target: str) -> Result:
+        self._loaded = run.load(target)
+        return self._loaded
+
+    def _ranked(self, effects: pd.DataFrame) -> Ranking:
+        return Ranking(effects, self.study.targets.columns, self.study.time)
+
     def _first_target(self) -> str:
         """The strongest hit of a run, or else the first target that is well observed."""
-        if self.origin.run is not None and (ranked := self.origin.run.ranked):
-            return ranked[0]
+        if self.ranking is not None:
+            return self.ranking.lists["All targets"][0]
         first = self.study.targets.iloc[:, :200]
         return str(((first.notna().mean() >= 0.5) & (first.nunique() > 1)).idxmax())
 

@@ -61,8 +61,18 @@ class Tabs:
             "x": self._menu("x", "automatic", [name for name in numeric if name != subject]),
             "color": self._menu("color", "automatic", list(state.choices.covariates)),
             "highlight": self._menu("highlight", "nobody", levels(samples[subject])),
+            "measured": self._form.menu(
+                [("less hidden factors", False), ("as measured", True)],
+                lambda measured: self._look(measured=measured),
+            ),
         }
-        labels = {"covariate": "Of", "x": "x axis", "color": "Colour by", "highlight": "Highlight"}
+        labels = {
+            "covariate": "Of",
+            "x": "x axis",
+            "color": "Colour by",
+            "highlight": "Highlight",
+            "measured": "Values",
+        }
         self._fields = {k: field(labels[k], menu, "lk-inline") for k, menu in self.menus.items()}
         self.terms = Chips(form, self._switch)
         self._extras = column()
@@ -105,7 +115,8 @@ class Tabs:
         show(self._extras, extra)
         show(self.kind, len(TABS[tab]) > 1)
         for name, box in self._fields.items():
-            show(box, name in TAKES.get(self.view.kind, ()))
+            applies = name != "measured" or (state.screen is not None and state.screen.pooled)
+            show(box, applies and name in TAKES.get(self.view.kind, ()))
         show(self.terms, self.view.kind == "cumulative")
         if self.view.kind == "cumulative" and state.result is not None:
             terms = fit_of(state.result).model.terms

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from html import escape
+from typing import TYPE_CHECKING, Any
 
 import ipywidgets as w
 
@@ -12,8 +13,11 @@ from longpkit.widgets.explorer.finder import Finder
 from longpkit.widgets.explorer.state import Exploration, Job, Result, fit_of, is_selection
 from longpkit.widgets.explorer.tabs import Tabs
 from longpkit.widgets.toolkit.form import Form
-from longpkit.widgets.toolkit.pieces import Message, Task, column, row, styled
+from longpkit.widgets.toolkit.pieces import Message, Task, column, row, say, styled, text
 from longpkit.widgets.toolkit.runner import Runner
+
+if TYPE_CHECKING:
+    from longpkit.core.screen.screened import Screen
 
 _STARTING = (
     "Starting the engine. The first time after installing, it compiles itself, which takes under "
@@ -33,6 +37,11 @@ class Workbench:
         self.covariates = Covariates(state.choices, form, self.change)
         self.tabs = Tabs(state, form, self.change)
         self._previewer = Runner(self._failed)
+        self._screening = text(classes="lk-label")
+        self._screener = Runner(
+            lambda words: say(self._screening, f"The study could not be screened. {words}"),
+            lambda stage, _: say(self._screening, f"Screening the whole study. {stage}…"),
+        )
         self.task = Task(form.message.error, self._sync_result)
         self.select = form.button(
             "Select covariates",
@@ -61,12 +70,14 @@ class Workbench:
             self.finding,
             classes="lk-main",
         )
-        side = column(self.finder.box, self.covariates.box, classes="lk-side")
+        side = column(self.finder.box, self._screening, self.covariates.box, classes="lk-side")
         self.box = row(side, main, classes="lk-workbench")
         self.tabs.blank(_STARTING)
         self.finder.sync()
         self.covariates.sync(state.choices)
         self._refresh()
+        if state.ranking is None and state.study.targets.shape[1] > 1:
+            self._screener.submit(state.screening(), self._screened)
 
     def go_to(self, target: str) -> None:
         if target != self.state.target:
@@ -92,7 +103,15 @@ class Workbench:
         """Drop all work, before the page is replaced."""
         self.task.cancel()
         self._previewer.cancel()
+        self._screener.cancel()
         self.tabs.blank()
+
+    def _screened(self, outcome: tuple[Screen, dict[str, Any]]) -> None:
+        self.state.accept_screen(*outcome)
+        say(self._screening, repr(outcome[0]).splitlines()[0])
+        self.finder.rank()
+        self.finder.sync()
+        self._refresh()
 
     def _refresh(self) -> None:
         if self.state.result is None:
@@ -140,8 +159,11 @@ class Workbench:
         ]
         self.notes.tell(cautions, "caution")
         run = state.origin.run if state.follows_run else None
-        self.outcome.tell([run.outcome(state.target)] if run else self._outcome())
-        self.finding.tell(run.findings.get(state.target, []) if run else [])
+        saved = run is not None and state.from_run
+        outcome = ["From the run, not refitted."] if saved else self._outcome()
+        outcome += [state.ranking.q_values(state.target)] if state.ranking else []
+        self.outcome.tell([" ".join(outcome)] if outcome else [])
+        self.finding.tell(run.findings.get(state.target, []) if run and saved else [])
         self._changed()
 
     def _status(self) -> tuple[str, str]:
@@ -165,7 +187,7 @@ class Workbench:
         )
         outcome = f"Selected: {', '.join(kept) or 'nothing'}."
         outcome += f" Not selected: {', '.join(dropped)}." if dropped else ""
-        return [f"{outcome} {_NO_ERROR_RATE}" if kept else outcome]
+        return [f"{outcome} {_NO_ERROR_RATE}" if kept and not state.ranking else outcome]
 
 
 def _with_components(job: Job) -> Job:

@@ -29,7 +29,7 @@ def assert_moments(found, mean, covariance):
 
 
 def engine(study, terms, theta, noise=None):
-    model = lk.Model(formula(terms))
+    model = lk.Model(formula(terms), preset="longp")
     covariance = Covariance(model, Observations.of(study, "y"), noise=noise)
     return covariance, np.array([[theta[name] for name in model.parameters]])
 
@@ -119,7 +119,9 @@ def test_a_difference_is_a_contrast_averaged_over_subjects(seed, comparison):
     name, first, second = comparison
     study, terms, theta = random_problem(seed, including=["age", f"age*{name}"])
     fit, dense = known_fit(study, terms, theta), Dense(study, terms, theta)
-    found = fit.difference(name, None if name == "group" else (first, second), times=[3, 40])
+    found = fit.difference(
+        name, None if name == "group" else (first, second), times=[3, 40], include_events=False
+    )
     subjects = dense.rows.drop_duplicates("id")
     shared = [term for term in terms if "id" not in term]
     for time in (3, 40):
@@ -130,17 +132,17 @@ def test_a_difference_is_a_contrast_averaged_over_subjects(seed, comparison):
     assert_close(found["mean"] - found["lower"], 1.96 * found["sd"])
 
 
-def test_a_difference_counts_an_event_only_on_request_and_says_so():
+def test_a_difference_counts_an_event_unless_told_not_to_and_says_so():
     study, terms, theta = random_problem(3, including=["age", "group", "onset"])
     terms = ["age", "group", "onset"]
     theta = {name: theta[name] for name in lk.Model(formula(terms)).parameters}
     fit, dense = known_fit(study, terms, theta), Dense(study, terms, theta)
     cases = dense.rows[dense.rows["group"] == "case"].drop_duplicates("id")
     cases = cases.assign(onset=cases["onset"] - cases["age"] + 12, age=12)
-    found = fit.difference("group", times=[12], include_events=True)
+    found = fit.difference("group", times=[12])
     assert_moments(found, *dense_average(dense, ["group", "onset"], [(cases, 1)]))
     assert "Includes onset" in found.attrs["note"]
-    found = fit.difference("group", times=[12])
+    found = fit.difference("group", times=[12], include_events=False)
     assert_moments(found, *dense_average(dense, ["group"], [(cases, 1)]))
     assert "Leaves out onset" in found.attrs["note"]
 
@@ -148,7 +150,7 @@ def test_a_difference_counts_an_event_only_on_request_and_says_so():
 def test_bands_add_the_spread_between_hyperparameter_draws():
     study, terms, theta = random_problem(5, including=["age", "id", "age*id"])
     thetas, weights = [theta, dict.fromkeys(theta, 0.7)], np.array([0.3, 0.7])
-    latent = Latent(lk.Model(formula(terms)), Observations.of(study, "y"))
+    latent = Latent(lk.Model(formula(terms), preset="longp"), Observations.of(study, "y"))
     mean, covariance = latent.moments(np.array([list(t.values()) for t in thetas]), weights)
     scale = study.targets["y"].std()
     means, covariances = zip(

@@ -17,7 +17,9 @@ FORMULA = "se(age) + warped(onset) + binary(group) + categorical(id)"
 @cache
 def exact_and_fitted(outlier, method):
     study = cohort(lambda samples: outlier * (samples.index == 7), subjects=8, visits=4, level=0.7)
-    return Quadrature(study), lk.fit(study, "y", "categorical(id)", method=method, ess=2000)
+    return Quadrature(study), lk.fit(
+        study, "y", "categorical(id)", method=method, ess=2000, preset="longp"
+    )
 
 
 def log_moments(fit):

@@ -5,7 +5,7 @@ from scipy import stats
 
 import longpkit as lk
 from longpkit.core.gp.inference.density import Scores
-from longpkit.core.gp.model.prior_families import DEFAULT_PRIORS, FAMILIES, make_prior
+from longpkit.core.gp.model.prior_families import FAMILIES, LONGP_PRIORS, make_prior
 
 FORMULA = "se(age) + categorical(id) + se(age)*categorical(id)"
 GAMMA = {"family": "gamma", "shape": 3, "rate": 2}
@@ -25,10 +25,10 @@ CASES = [
     ({"family": "inverse_gamma", "shape": 2.5, "scale": 4}, stats.invgamma(2.5, scale=4).cdf),
 ]
 DEFAULTS = [
-    (DEFAULT_PRIORS["lengthscale"], stats.lognorm(np.sqrt(1.3255)).cdf),
-    (DEFAULT_PRIORS["variance"], lambda x: half_t(20, 1)(np.sqrt(x))),
-    (DEFAULT_PRIORS["discrete_variance"], half_t(4, 1)),
-    (DEFAULT_PRIORS["noise_variance"], lambda x: stats.chi2(1).sf(0.01 / x)),
+    (LONGP_PRIORS["lengthscale"], stats.lognorm(np.sqrt(1.3255)).cdf),
+    (LONGP_PRIORS["variance"], lambda x: half_t(20, 1)(np.sqrt(x))),
+    (LONGP_PRIORS["discrete_variance"], half_t(4, 1)),
+    (LONGP_PRIORS["noise_variance"], lambda x: stats.chi2(1).sf(0.01 / x)),
 ]
 
 
@@ -77,8 +77,8 @@ def test_a_prior_for_one_parameter_beats_the_prior_for_its_role():
 
 def test_each_parameter_gets_the_default_of_its_role():
     roles = ["lengthscale", "variance", "discrete_variance", "lengthscale", "variance"]
-    expected = [DEFAULT_PRIORS[role] for role in [*roles, "noise_variance"]]
-    assert list(lk.Model(FORMULA).priors.values()) == expected
+    expected = [LONGP_PRIORS[role] for role in [*roles, "noise_variance"]]
+    assert list(lk.Model(FORMULA, preset="longp").priors.values()) == expected
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,7 @@ def ours_and_theirs(shared_data, model):
     formula = model
     for name, kernel in KERNELS.items():
         formula = formula.replace(name, f"{kernel}({name})")
-    return lk.fit(study, "y", formula), stored["models"][model]
+    return lk.fit(study, "y", formula, preset="longp"), stored["models"][model]
 
 
 @pytest.mark.parametrize(
@@ -71,7 +71,7 @@ def test_components_and_variance_shares(shared_data):
 
 def test_selection(shared_data):
     study, stored = original(shared_data)
-    result = lk.select(study, "y", KERNELS)
+    result = lk.select(study, "y", KERNELS, preset="longp")
     assert result.selected == stored["selected"]
     scores = result.steps.set_index("candidate")["score"]
     assert scores["age"] == pytest.approx(stored["loocvf"]["age"], abs=0.01)

@@ -28,7 +28,7 @@ def assert_same_fit(found, fit):
 
 
 def reloaded(result, folder):
-    result.save(folder / "résultat 1.nc")
+    result.save(folder / "résultat 1.nc", columns=getattr(result, "fit", result).data.samples)
     return lk.load(folder / "résultat 1.nc")
 
 

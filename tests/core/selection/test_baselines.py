@@ -12,13 +12,18 @@ from longpkit.core.gp.observations import Observations
 from longpkit.core.selection.candidates import Candidates
 from longpkit.core.selection.comparators.ard import Ard, coordinates
 from longpkit.core.selection.comparators.mixed import Design, Variances
+from longpkit.options import Options
 
 # Tiny studies have levels that only one subject holds.
 pytestmark = pytest.mark.filterwarnings("ignore::longpkit.DataWarning")
 
 
 def design_of(study, squares=False):
-    return Design(Candidates(study, study.covariates), Observations.of(study, "y"), squares)
+    return Design(
+        Candidates(study, Options(covariates=study.covariates)),
+        Observations.of(study, "y"),
+        squares,
+    )
 
 
 def dense_covariance(model, covariance):
@@ -111,7 +116,10 @@ def test_squares_capture_what_a_line_cannot():
 def test_ard_likelihood_and_gradient_match_the_dense_formula():
     study = lk.simulate_agpm(5, subjects=6, spacing=9)
     samples, y = study.samples, study.target("y").to_numpy()
-    kernels = [c.kernel for c in Candidates(study, study.covariates).covariates.values()]
+    kernels = [
+        c.kernel
+        for c in Candidates(study, Options(covariates=study.covariates)).covariates.values()
+    ]
     ard = Ard([coordinates(k, samples[k.covariate]) for k in kernels], y)
     z = ((samples - samples.mean()) / samples.std()).fillna(0)
     gaps = [np.subtract.outer(*[z[k.covariate].to_numpy()] * 2) for k in kernels]

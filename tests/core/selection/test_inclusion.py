@@ -13,6 +13,7 @@ from longpkit.core.selection.birth_death import BirthDeath
 from longpkit.core.selection.candidates import Candidates
 from longpkit.core.selection.structures import CONCENTRATION, StructurePrior
 from longpkit.core.selection.visibility import TOLERANCE, Visibility
+from longpkit.options import Options
 
 
 def dense_log_factor(dense, terms):
@@ -69,7 +70,11 @@ def test_a_higher_prior_raises_a_doubtful_probability():
 @pytest.mark.parametrize("forced", [[], ["age"]])
 @pytest.mark.parametrize("chance", [0.2, 0.7])
 def test_the_prior_treats_covariates_alike_however_many_terms_they_have(chance, forced):
-    terms = Candidates(cohort(), COVARIATES, discrete_products=True).model(COVARIATES).terms
+    terms = (
+        Candidates(cohort(), Options(covariates=COVARIATES, discrete_products=True))
+        .model(COVARIATES)
+        .terms
+    )
     prior, free = StructurePrior(terms, "id", forced, chance), sorted({*COVARIATES} - {*forced})
     structures = [s for s in range(1 << len(terms)) if s & prior.always == prior.always]
     weights = softmax([prior.log_probability(s) for s in structures])
@@ -87,7 +92,7 @@ def test_the_prior_treats_covariates_alike_however_many_terms_they_have(chance, 
 @pytest.mark.parametrize("seed", range(12))
 def test_the_moment_factor_and_the_coarse_likelihood_match_dense_ones(seed):
     study, terms, theta = random_problem(seed, including=["id", "age"])
-    model, dense = lk.Model(formula(terms)), Dense(study, terms, theta)
+    model, dense = lk.Model(formula(terms), preset="longp"), Dense(study, terms, theta)
     covariance = Covariance(model, Observations.of(study, "y"))
     values = np.array([theta[name] for name in model.parameters])
     shared = [term for term in terms if "id" not in term.split("*")]
@@ -103,7 +108,7 @@ def test_the_sampler_matches_exact_enumeration():
     study, names = random_study(np.random.default_rng(4), 5), ["id", "age", "group", "age*group"]
     theta = dict.fromkeys(lk.Model(formula(names)).parameters, 0.6)
     free = {"group_variance": {"family": "log_normal", "mu": 0, "sigma": 2}}
-    model = lk.Model(formula(names), fixed(theta) | free)
+    model = lk.Model(formula(names), fixed(theta) | free, "longp")
     prior = StructurePrior(model.terms, "id", [], 0.5)
 
     z, structures = np.linspace(-4, 4, 13), range(1, 16, 2)

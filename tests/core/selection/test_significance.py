@@ -1,28 +1,31 @@
+"""The test of a target that stands alone."""
+
 import numpy as np
 import pandas as pd
 import pytest
 from cohorts import COVARIATES, cohort, jump, offset, study_of, wave
-from dense import Dense, formula, random_problem
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.stats import kstest
+from scipy.stats import kstest, ttest_ind
 
 import longpkit as lk
-from longpkit.core.gp.observations import Observations
-from longpkit.core.gp.solver.covariance import Covariance
-from longpkit.core.gp.solver.whitening import Whitener
-from longpkit.core.selection.significance import flipped_together
+from longpkit.core.gp.evidence.rotation import tail_probability
+
+pytestmark = pytest.mark.filterwarnings("ignore::longpkit.DataWarning")
 
 
-def test_p_values_are_valid_under_the_null():
-    covariates = {name: COVARIATES[name] for name in ("age", "onset", "group")}
-    p = pd.DataFrame(
-        lk.p_values(cohort(seed=seed, visits=4), "y", covariates, seed=seed) for seed in range(30)
-    )
+def test_p_values_are_valid_when_subjects_drift_apart():
+    covariates, found = {name: COVARIATES[name] for name in ("age", "onset", "group")}, []
+    for seed in range(200):
+        subjects = (3, 6, 12, 24)[seed % 4]
+        slopes = np.random.default_rng([1, seed]).normal(0, 0.05, subjects).repeat(4)
+        study = cohort(lambda s, b=slopes: b * s["age"], subjects=subjects, visits=4, seed=seed)
+        found.append(lk.p_values(study, "y", covariates, seed=seed))
+    p = pd.DataFrame(found)
     for name, column in p.items():
         assert kstest(column, "uniform", alternative="greater").pvalue > 0.01, name
-    assert (p <= 0.05).sum().sum() <= 10  # of 90; 4.5 are expected, and 11 have a chance of 0.5%
-    assert 0.35 < p.mean().mean() < 0.7
+    assert (p <= 0.05).to_numpy().mean() <= 0.065
+    assert 0.45 < p.mean().mean() < 0.6
 
 
 @pytest.mark.parametrize(("effect", "name"), [(wave, "age"), (jump, "onset"), (offset, "group")])
@@ -33,10 +36,24 @@ def test_only_the_real_effect_has_a_small_p_value(effect, name):
     assert p.drop(name).min() > 0.01
 
 
-def test_subjects_flip_whole_only_if_many_carry_the_test():
-    subjects = np.repeat(np.arange(50), 4)
-    np.testing.assert_array_equal(flipped_together(np.ones(200), subjects), subjects)
-    assert len(set(flipped_together(np.where(subjects < 12, 1, 0.01), subjects))) == 200
+def test_three_replicates_are_enough_for_a_large_rise():
+    samples = pd.DataFrame({"id": np.repeat(range(3), 8), "age": np.tile(range(8), 3)})
+    noise = np.random.default_rng(0).normal(size=(5, 24))
+    small, large = (
+        np.median(
+            [lk.p_values(study_of(samples, rise * samples["age"] / 7 + e), "y") for e in noise]
+        )
+        for rise in (10, 100)
+    )
+    assert 10 * large < small <= 0.005
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_without_subjects_or_time_it_is_the_t_test(seed):
+    y = np.random.default_rng(seed).normal(size=12) + np.repeat([0, 1.0], 6)
+    study = lk.Study(pd.DataFrame({"dose": np.repeat(["no", "yes"], 6)}), pd.DataFrame({"y": y}))
+    expected = ttest_ind(y[:6], y[6:]).pvalue
+    assert lk.p_values(study, "y")["dose"] == pytest.approx(expected, rel=0.45)
 
 
 def test_a_large_study_still_gives_a_real_effect_a_tiny_p_value():
@@ -54,19 +71,13 @@ def test_forced_and_untestable_covariates_get_no_p_value():
     assert p.equals(lk.p_values(study, "y", covariates))
 
 
-@pytest.mark.filterwarnings("ignore::longpkit.DataWarning")
-@settings(max_examples=10)
-@given(st.integers(0, 10**6))
-def test_whitening_undoes_the_null_covariance_and_ignores_the_overall_level(seed):
-    study, terms, theta = random_problem(seed)
-    covariance = Covariance(lk.Model(formula(terms)), Observations.of(study, "y"))
-    dense = Dense(study, terms, theta)
-    root = Whitener(covariance, np.array(list(theta.values())))(np.eye(len(dense.y)))
-    precision = np.linalg.inv(dense.K)
-    level = precision.sum(0)
-    np.testing.assert_allclose(
-        root.T @ root, precision - np.outer(level, level) / level.sum(), atol=1e-3
-    )
+@given(st.integers(0, 10**6), st.floats(1, 3))
+def test_the_tail_follows_an_exponential_beyond_the_last_null(seed, scale):
+    nulls = np.random.default_rng(seed).exponential(scale, 4000)
+    observed = scale * np.linspace(0, 10, 50)
+    p = tail_probability(observed, nulls)
+    assert (np.diff(p) <= 0).all() and p[0] == 1
+    assert (abs(np.log(p) + observed / scale) < 0.2 + 0.4 * observed / scale).all()
 
 
 @given(st.lists(st.floats(0, 1), min_size=50, max_size=70))

@@ -9,6 +9,7 @@ from scipy.stats import beta
 import longpkit as lk
 from longpkit.core.selection.bootstrap import bootstrap_means
 from longpkit.core.selection.candidates import Candidates
+from longpkit.options import Options
 
 BOTH = pytest.mark.parametrize("method", ["stepwise", "inclusion"])
 STUDY = cohort(lambda samples: wave(samples) + offset(samples))
@@ -16,14 +17,14 @@ STUDY = cohort(lambda samples: wave(samples) + offset(samples))
 
 @pytest.fixture(scope="module")
 def result():
-    return lk.select(STUDY, "y", COVARIATES)
+    return lk.select(STUDY, "y", COVARIATES, method="stepwise")
 
 
 @pytest.mark.filterwarnings("ignore::longpkit.DataWarning")
 def test_the_findings_of_the_paper(shared_data):
     study = lk.read_study(shared_data / "liu" / "analysis.toml")
     for target, name in {"Q7LGC8": "group", "P07602": "seroAge", "Q14982": "seroAge"}.items():
-        assert name in lk.select(study, target, study.covariates).selected, target
+        assert name in lk.select(study, target, study.covariates, preset="longp").selected, target
 
 
 @BOTH
@@ -31,14 +32,14 @@ def test_a_constant_offset_is_a_group_effect_and_no_event(method):
     study = cohort(offset, subjects=16, visits=4, seed=1)
     found = lk.select(study, "y", {"onset": "warped", "group": "binary"}, method=method)
     assert found.selected == ["group", "id"]
-    assert found.fit.model.name == "group + id + constant(group)"
+    assert found.fit.model.name == "group + id"
     difference = found.fit.difference("group", times=10)
     assert 2 < difference["lower"] < 3 < difference["upper"] < 4
 
 
 def test_an_offset_does_not_raise_the_score_of_a_doubtful_event():
     plain, shifted = (
-        lk.select(study, "y", {"onset": "warped"}).steps.loc[0, "score"]
+        lk.select(study, "y", {"onset": "warped"}, method="stepwise").steps.loc[0, "score"]
         for study in (cohort(subjects=16, visits=4), cohort(offset, subjects=16, visits=4))
     )
     assert 0.2 < plain < 0.9
@@ -97,8 +98,21 @@ def test_a_product_that_explains_little_is_pruned_and_the_rest_refitted():
 
 
 def test_a_barred_product_is_in_no_model_that_is_tried():
-    found = lk.select(STUDY, "y", {"age": "se"}, barred="age*id", prune_below=0)
+    found = lk.select(STUDY, "y", {"age": "se"}, barred="age*id", prune_below=0, method="stepwise")
     assert {*found.steps["model"], found.fit.model.name} == {"age + id"}
+
+
+@pytest.mark.parametrize(
+    ("options", "method"),
+    [
+        ({}, "inclusion"),
+        ({"loo_threshold": 0.8}, "stepwise"),
+        ({"preset": "longp"}, "stepwise"),
+        ({"loo_threshold": 0.8, "method": "inclusion"}, "inclusion"),
+    ],
+)
+def test_a_setting_that_only_stepwise_has_selects_it(options, method):
+    assert lk.select(STUDY, "y", ["sex"], **options).method == method
 
 
 def test_thresholds_are_the_users_to_set():
@@ -134,7 +148,7 @@ def test_a_forced_covariate_stays_without_a_trial(method):
     ],
 )
 def test_which_products_a_model_gets(changes, options, products):
-    model = Candidates(STUDY, COVARIATES | changes, **options).model(COVARIATES)
+    model = Candidates(STUDY, Options(covariates=COVARIATES | changes, **options)).model(COVARIATES)
     assert [term.name for term in model.terms] == [*COVARIATES, "id", *products.split()]
 
 
@@ -181,9 +195,9 @@ def test_a_covariate_that_cannot_be_tried_is_listed_with_the_reason():
         ({"covariates": {"id": "se"}}, "takes the categorical kernel"),
         ({"barred": ["age"]}, "as two covariates"),
         ({"barred": ["age*grup"]}, "Did you mean 'group'"),
-        ({"method": "lasso"}, "Choose from 'stepwise', 'inclusion'"),
+        ({"method": "lasso"}, "should be 'inclusion' or 'stepwise'"),
         ({"loo_threshold": 80}, "from 0 to 1"),
-        ({"prior_inclusion": 0}, "prior_inclusion must be a number"),
+        ({"prior_inclusion": 0}, "`prior_inclusion` must be a number"),
         ({"priors": {"grup_variance": {"family": "fixed", "value": 1}}}, "'group_variance'"),
         ({"seed": 0.5}, "whole number"),
         ({"target": "z"}, "no target 'z'"),

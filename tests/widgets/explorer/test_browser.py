@@ -72,4 +72,4 @@ def test_a_biologist_explores_a_protein_and_the_run_agrees(chromium, small, tmp_
     options = ["-o", "out", "--targets", target, "--jobs", "1", "--no-reports"]
     outcome = CliRunner().invoke(app, ["run", str(saved / name), *options])
     assert outcome.exit_code == 0, outcome.output
-    assert pd.read_csv("out/results.csv")["model"].tolist() == [formula.strip()]
+    assert pd.read_csv("out/results.csv")["model"].dropna().tolist() == [formula.strip()]

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 import longpkit as lk
 from longpkit.core.gp.model.prior_families import FAMILIES
 from longpkit.core.selection.candidates import Candidates
+from longpkit.options import Options
 from longpkit.widgets.explorer.choices import Choices
 from longpkit.widgets.explorer.export import analysis_for
 from longpkit.widgets.explorer.origin import Origin, open_source
@@ -91,7 +92,7 @@ def edited(draw):
                 key = draw(st.sampled_from(["lengthscale", *choices.model().parameters]))
                 choices = choices.with_prior(key, FAMILIES[draw(st.sampled_from(list(FAMILIES)))]())
             case _:
-                choices = choices.with_discrete_products(True)
+                choices = choices.with_settings(discrete_products=True)
                 choices = choices.with_settings(method="inclusion", prior_inclusion=0.1, seed=7)
     return choices
 
@@ -104,7 +105,7 @@ def test_analysis_toml_gives_selection_the_model_on_view(tmp_path_factory, choic
     options = lk.read_analysis(file).select_options()
     assert Choices.of(DEMO, options).options() == choices.options()
     wanted = {k: options[k] for k in ("priors", "barred", "discrete_products") if k in options}
-    candidates = Candidates(DEMO, options["covariates"], **wanted)
+    candidates = Candidates(DEMO, Options(covariates=options["covariates"], **wanted))
     model = candidates.model(candidates.covariates)
     assert (str(model), model.priors) == (str(choices.model()), choices.model().priors)
     assert candidates.forced == [n for n in candidates.covariates if choices.use(n) == "force"]

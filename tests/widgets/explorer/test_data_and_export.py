@@ -207,7 +207,19 @@ def test_a_finished_run_is_browsed_without_fitting(small, monkeypatch):
         seen.append(explorer.result.target)
         assert explorer.fit.posterior.equals(run.load(explorer.target).fit.posterior)
         finder.next.click()
-    assert seen == list(run.table.index[run.table["selected_group"]]) != []
+    assert seen == list(run.hits("group").index) != []
+
+
+def test_a_study_is_screened_and_ranked_without_a_run():
+    study = lk.simulate_study(60, kinds="offset", effect_size=3, subjects=16, visits=4, missing=0)
+    explorer = lk.explore(study)
+    finder, state = explorer.workbench.finder, explorer.workbench.state
+    finder.among.value = next(name for name in finder.among.options if name.startswith("group"))
+    assert study.truth["group"][explorer.target]
+    assert "q-values in the whole study" in explorer.workbench.outcome.value
+    assert state.screen.pooled and explorer.fit.data.removed is not None
+    exec(explorer.code(), names := {})
+    assert names["result"].components.equals(explorer.fit.components)
 
 
 def test_lab_reuses_its_own_notebook_and_overwrites_none(tmp_path):

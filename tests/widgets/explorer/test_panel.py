@@ -94,11 +94,11 @@ def test_a_target_that_cannot_be_fitted_leaves_no_picture_and_markup_stays_text(
     bench = explorer.workbench
     assert "&lt;i&gt;x" in bench.title.value
     assert "&lt;u&gt;g" in bench.formula.value
-    bench.finder.next.click()
+    bench.finder.matches.value = "<img src=a>"
     assert "&lt;img src=a&gt;" in explorer.message.value
     assert "constant" in explorer.message.value
     assert not bench.tabs.figure.image.value
-    bench.finder.next.click()
+    bench.finder.matches.value = "c"
     assert (explorer.fit.target, explorer.message.value) == ("c", "")
 
 

@@ -150,11 +150,18 @@ FAMILIES: dict[str, type[Prior]] = {
 }
 
 # By role. These are the priors that the original LonGP applies.
-DEFAULT_PRIORS: dict[str, Prior] = {
+LONGP_PRIORS: dict[str, Prior] = {
     "lengthscale": LogNormal(0.0, 1.3255**0.5),
     "variance": SqrtHalfT(20.0, 1.0),
     "discrete_variance": HalfT(4.0, 1.0),
     "noise_variance": ScaledInverseChi2(1.0, 0.01),
+}
+# LonGP's noise prior favours tiny values, and its lengthscales may be shorter than the gaps between
+# visits. Together they let a subject's own curve take the place of the noise.
+DEFAULT_PRIORS = LONGP_PRIORS | {"noise_variance": SqrtHalfT(4.0, 1.0)}
+SUBJECT_CURVE_PRIORS: dict[str, Prior] = {
+    "lengthscale": LogNormal(0.5, 0.45),
+    "variance": SqrtHalfT(3.0, 0.3),
 }
 
 

@@ -2,7 +2,7 @@
 
 Blocks are stored as packed lower triangles. With B = LLᵀ, W = L⁻¹U and I + WᵀW = CCᵀ, Woodbury's
 identity gives K⁻¹ = L⁻ᵀ(I - VVᵀ)L⁻¹ for V = WC⁻ᵀ, at a cost linear in the number of subjects.
-All compiled code is in this file, because Numba's cache does not notice edits to other files.
+Numba's cache does not notice edits to other files, so touch `many.py` after editing this one.
 """
 
 from typing import NamedTuple
@@ -24,6 +24,7 @@ LOG_2PI = float(np.log(2 * np.pi))
 TOLERANCE = 2e-5
 MAX_RANK = 1000
 INDEX_BITS = 2**24 - 1
+FIXED = -1
 
 
 class Pairs(NamedTuple):
@@ -47,18 +48,19 @@ class Blocks(NamedTuple):
 class Shared(NamedTuple):
     """The terms that reach across subjects, over the distinct positions of their rows."""
 
-    variance: Array  # (term): position in θ
+    variance: Array  # (term): position in θ, or FIXED for a variance of 1
     first_axis: Array  # (term + 1)
     lengthscale: Array  # (axis): position in θ
     position: Array  # (axis, point)
     points: Array  # (term): how many distinct positions
-    point: Array  # (term, row)
+    point: Array  # (term, row): one past the last for a row that takes the average
+    share: Array  # (term, point): the weights of that average
     first_feature: Array  # (term + 1)
     feature: Array  # (feature, row)
 
 
 @compiled
-def _decay(x: float) -> float:
+def decay(x: float) -> float:
     """exp(-x) for x ≥ 0, to 1e-14, in arithmetic that vectorises where the library call cannot."""
     t = (x if x < 40.0 else 40.0) * (-1 / 64)
     t2 = t * t
@@ -71,7 +73,7 @@ def _decay(x: float) -> float:
 
 
 @compiled
-def _cholesky(packed: Array, start: int, size: int) -> float:
+def cholesky(packed: Array, start: int, size: int) -> float:
     """Factorise a packed triangle in place. Returns the log determinant of the factor."""
     log_product, product = 0.0, 1.0
     column = start
@@ -93,7 +95,7 @@ def _cholesky(packed: Array, start: int, size: int) -> float:
 
 
 @compiled
-def _solve(packed: Array, start: int, size: int, matrix: Array, first: int) -> None:
+def solve_rows(packed: Array, start: int, size: int, matrix: Array, first: int) -> None:
     """Replace `size` rows of the matrix, from row `first`, by L⁻¹ times them."""
     width = matrix.shape[1]
     for i in range(size):
@@ -133,7 +135,7 @@ def add_pair_term(pairs: Pairs, term: int, theta: Array, total: Array) -> None:
         for p in range(len(total)):
             exponent[p] += rate * distance[axis, p]
     for p in range(len(total)):
-        total[p] += variance * weight[term, p] * _decay(exponent[p])
+        total[p] += variance * weight[term, p] * decay(exponent[p])
 
 
 @compiled
@@ -152,7 +154,7 @@ def block_factors(pairs: Pairs, blocks: Blocks, theta: Array, jitter: float) -> 
         if s > 0 and first_pair[s] == first_pair[s - 1]:
             log_determinant[s] = log_determinant[s - 1]
         else:
-            log_determinant[s] = _cholesky(packed, first_pair[s], first_row[s + 1] - first_row[s])
+            log_determinant[s] = cholesky(packed, first_pair[s], first_row[s + 1] - first_row[s])
     return packed, log_determinant
 
 
@@ -186,7 +188,7 @@ def _smooth_basis(shared: Shared, term: int, theta: Array, limit: float) -> Arra
             for p in range(points):
                 column[p] += rate * (position[axis, p] - center) ** 2
         for p in range(points):
-            column[p] = _decay(column[p])
+            column[p] = decay(column[p])
         for k in range(0, rank - 3, 4):
             i, j, m, n = at(k), at(k + 1), at(k + 2), at(k + 3)
             a, b, c, d = basis[i, pivot], basis[j, pivot], basis[m, pivot], basis[n, pivot]
@@ -212,19 +214,29 @@ def shared_columns(shared: Shared, theta: Array, tolerance: float) -> tuple[Arra
     feature, point = shared.feature, shared.point
     bases = []
     first = np.zeros(terms + 1, np.int64)
+    variances = np.ones(terms)
     for term in range(terms):
-        limit = tolerance * theta[-1] / (rows * theta[shared.variance[term]])
+        if shared.variance[term] != FIXED:
+            variances[term] = theta[shared.variance[term]]
+        limit = tolerance * theta[-1] / (rows * variances[term])
         bases.append(_smooth_basis(shared, term, theta, max(limit, 1e-13)))
         features = shared.first_feature[term + 1] - shared.first_feature[term]
         first[term + 1] = first[term] + features * len(bases[term])
     # Empty columns pad the width to a whole number of vector registers.
     columns = np.zeros((rows, first[terms] // 4 * 4 + 4))
     for term in range(terms):
-        basis, column, scale = bases[term], first[term], np.sqrt(theta[shared.variance[term]])
+        basis, column, scale = bases[term], first[term], np.sqrt(variances[term])
+        points = shared.points[term]
         for f in range(shared.first_feature[term], shared.first_feature[term + 1]):
             for row in range(rows):
                 weight = scale * feature[f, row]
-                if weight != 0:
+                if weight != 0 and point[term, row] == points:
+                    for k in range(len(basis)):
+                        average = 0.0
+                        for other in range(points):
+                            average += shared.share[term, other] * basis[k, other]
+                        columns[row, at(column + k)] = weight * average
+                elif weight != 0:
                     p = at(point[term, row])
                     for k in range(len(basis)):
                         columns[row, at(column + k)] = weight * basis[k, p]
@@ -237,7 +249,7 @@ def whiten(blocks: Blocks, packed: Array, matrix: Array) -> None:
     """Replace the matrix by L⁻¹ times it."""
     first_pair, first_row = blocks.first_pair, blocks.first_row
     for s in range(len(first_pair)):
-        _solve(packed, first_pair[s], first_row[s + 1] - first_row[s], matrix, first_row[s])
+        solve_rows(packed, first_pair[s], first_row[s + 1] - first_row[s], matrix, first_row[s])
 
 
 @compiled
@@ -269,7 +281,7 @@ def _gram_factor(matrix: Array, ridge: float) -> tuple[Array, float]:
                         packed[at(start + j + 1)] += b
     for i in range(size):
         packed[at(i * (i + 3) // 2)] += ridge
-    return packed, _cholesky(packed, np.int64(0), size)
+    return packed, cholesky(packed, np.int64(0), size)
 
 
 @compiled
@@ -281,7 +293,10 @@ def _factorise(
     rows, jitter = len(y), 0.0
     if columns.shape[1] > rows + 4:
         # U is wide, so a dense factor of UUᵀ is cheaper. Noise lent by B keeps it definite.
-        jitter = 0.5 * theta[-1]
+        least = 1.0
+        for multiplier in blocks.noise:
+            least = min(least, multiplier) if multiplier > 0 else least
+        jitter = 0.5 * least * theta[-1]
         turned = np.zeros((columns.shape[1], rows // 4 * 4 + 4))
         for i in range(rows):
             for j in range(len(turned)):
@@ -316,12 +331,12 @@ def log_likelihoods(
 
 
 @compiled
-def _inverse(packed: Array, start: int, size: int, inverse: Array) -> None:
+def invert(packed: Array, start: int, size: int, inverse: Array) -> None:
     """Write L⁻¹ into the first rows of `inverse`."""
     for i in range(size):
         for j in range(inverse.shape[1]):
             inverse[i, j] = 1.0 if i == j else 0.0
-    _solve(packed, start, size, inverse, np.int64(0))
+    solve_rows(packed, start, size, inverse, np.int64(0))
 
 
 @compiled
@@ -346,7 +361,7 @@ def left_out_densities(
         # A last pivot of 1 makes the last column of V the residual (I - VVᵀ)L⁻¹y.
         core[-1] = 1.0
         core_inverse = np.empty((width, width))
-        _inverse(core, np.int64(0), width, core_inverse)
+        invert(core, np.int64(0), width, core_inverse)
         v = np.dot(columns, core_inverse.T)
         for s in range(subjects):
             first, start, size = first_row[s], first_pair[s], first_row[s + 1] - first_row[s]
@@ -357,14 +372,14 @@ def left_out_densities(
                     for k in range(width - 1):
                         total -= v[at(first + i), k] * v[at(first + j), k]
                     middle[at(i * (i + 1) // 2 + j)] = total
-            log_density = _cholesky(middle, np.int64(0), size) - determinants[s]
+            log_density = cholesky(middle, np.int64(0), size) - determinants[s]
             if s == 0 or start != first_pair[s - 1]:
-                _inverse(packed, start, size, inverse)
+                invert(packed, start, size, inverse)
             for i in range(size):
                 for j in range(work.shape[1]):
                     work[i, j] = packed[at(start + j * (j + 1) // 2 + i)] if i <= j < size else 0.0
                 work[i, size] = v[at(first + i), width - 1]
-            _solve(middle, np.int64(0), size, work, np.int64(0))  # R⁻¹[Lᵀ, residual]
+            solve_rows(middle, np.int64(0), size, work, np.int64(0))  # R⁻¹[Lᵀ, residual]
             for i in range(size):
                 precision, alpha, variance, error = 0.0, 0.0, 0.0, 0.0
                 for j in range(size):

@@ -31,6 +31,14 @@ class _Notice(event.Listener):
         pass
 
 
+_NOTICE = _Notice()
+
+
+def announcing() -> AbstractContextManager[Any]:
+    """Tell the user if Numba has to compile in this block."""
+    return event.install_listener("numba:compile", _NOTICE)
+
+
 @cache
 def compile_once() -> None:
     """Compile every entry point, or load it from the cache, by running it on one row."""
@@ -38,8 +46,10 @@ def compile_once() -> None:
     empty, theta = np.zeros((0, 1)), np.ones((1, 1))
     pairs = algebra.Pairs(start, theta, np.zeros(2, np.int64), none, empty)
     blocks = algebra.Blocks(np.arange(2), start, one)
-    shared = algebra.Shared(none, start, none, empty, none, empty.astype(np.int64), start, empty)
-    with event.install_listener("numba:compile", _Notice()):
+    shared = algebra.Shared(
+        none, start, none, empty, none, empty.astype(np.int64), empty, start, empty
+    )
+    with announcing():
         algebra.log_likelihoods(pairs, blocks, shared, one, theta, algebra.TOLERANCE)
         algebra.left_out_densities(pairs, blocks, shared, one, theta)
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from longpkit.core.gp.model.kernels import Categorical, Kernel, Smooth
-from longpkit.core.gp.model.terms import Model, Term
+from longpkit.core.gp.model.kernels import Categorical, Constant, Kernel, Smooth
+from longpkit.core.gp.model.terms import INTERCEPT, INTERCEPT_VARIANCE, Model, Term
 from longpkit.core.gp.observations import Observations
 from longpkit.core.gp.solver import algebra
 from longpkit.core.gp.solver.algebra import Array, Blocks, Pairs, Shared
@@ -23,7 +23,7 @@ class Encoded(NamedTuple):
     term: Term
     variance: int
     lengthscale: list[int]
-    positions: Array
+    positions: Array  # NaN where a row takes the term's average
     features: Array
 
 
@@ -31,7 +31,7 @@ class Covariance:
     """K(θ) for the observed rows, and for any `new_rows` after them.
 
     Rows are held subject by subject: `order` gives the caller's row at each place. `noise`
-    multiplies the noise variance of each row, and is at least 1.
+    multiplies the noise variance of each row, on top of the data's own multipliers.
     """
 
     def __init__(
@@ -44,7 +44,9 @@ class Covariance:
         compile_once()
         self.model, self.data = model, data
         count = len(data.y)
-        noise = np.ones(count) if noise is None else noise
+        self.noise = noise = np.prod(
+            [np.ones(count), *(x for x in (data.noise, noise) if x is not None)], 0
+        )
         by_subject = Categorical(data.subject)
         encoded = _encode(model, data, new_rows, by_subject)
         local = [part for part in encoded if by_subject in part.term.kernels]
@@ -68,7 +70,7 @@ class Covariance:
         i, j = first_row[owner] + below[place], first_row[owner] + beside[place]
         self.blocks = Blocks(first_row, first_pair, np.where(i == j, noise[self.order][i], 0.0))
         self.pairs = self.pair_up(i, j)
-        self.shared = _shared(self.across, len(rows))
+        self.shared = _shared(self.across, len(rows), count)
 
     def pair_up(self, i: Array, j: Array) -> Pairs:
         """The subject terms between rows i and j, which belong to the same subjects."""
@@ -112,8 +114,12 @@ def _encode(
                 kernel, count, values.nunique() if isinstance(kernel, Categorical) else 1
             )
         features[kernel] = kernel.features(values, fitted)
+        gaps = values.isna().to_numpy()
+        averaged = not (isinstance(kernel, Constant) or data.gap_is_zero(model, kernel.covariate))
+        if averaged and gaps.any() and fitted.notna().any():
+            features[kernel][gaps] = features[kernel][: len(fitted)][fitted.notna()].mean(0)
         if isinstance(kernel, Smooth):
-            positions[kernel] = np.nan_to_num(kernel.positions(values, fitted))
+            positions[kernel] = kernel.positions(values, fitted)
     encoded, index = [], model.parameters.index
     for term in model.terms:
         product = np.ones((count, 1))
@@ -125,7 +131,15 @@ def _encode(
         axes = [positions[kernel] for kernel in term.smooth]
         lengthscale = [index(n) for n, p in zip(term.lengthscales, axes, strict=True) for _ in p.T]
         stacked = np.hstack([np.empty((count, 0)), *axes])
+        if by_subject in term.kernels:  # A subject's own curve has no average to fall back on.
+            product, stacked = (
+                product * np.isfinite(stacked).all(1)[:, None],
+                np.nan_to_num(stacked),
+            )
         encoded.append(Encoded(term, index(term.variance), lengthscale, stacked, product))
+    if INTERCEPT in model.parts:
+        level = np.full((count, 1), np.sqrt(INTERCEPT_VARIANCE))
+        encoded.append(Encoded(INTERCEPT, algebra.FIXED, [], np.empty((count, 0)), level))
     return encoded
 
 
@@ -150,16 +164,20 @@ def _arrange(data: Observations, traits: Array) -> tuple[Array, Array, Array]:
     return np.concatenate(blocks), np.array([len(rows) for rows in blocks]), np.array(repeats)
 
 
-def _shared(parts: list[Encoded], rows: int) -> Shared:
+def _shared(parts: list[Encoded], rows: int, observed: int) -> Shared:
+    share = np.zeros((len(parts), rows))
     point, counts, axes = np.zeros((len(parts), rows), np.int64), [], []
     for t, part in enumerate(parts):
-        active = part.features.any(1)
+        active = part.features.any(1) & np.isfinite(part.positions).all(1)
         positions = part.positions[active]
         # Rounding merges points that only arithmetic tells apart, whatever the covariate's unit.
         key = positions.round(11) if positions.shape[1] else np.zeros((len(positions), 1))
         flat, axis = (key[:, 0], None) if key.shape[1] == 1 else (key, 0)
         _, firsts, point[t, active] = np.unique(flat, True, True, axis=axis)
         counts.append(len(firsts))
+        point[t, ~active] = len(firsts)
+        recorded = point[t, :observed][active[:observed]]
+        share[t] = np.bincount(recorded, minlength=rows) / max(len(recorded), 1)
         axes += [np.pad(x[firsts], (0, rows - len(firsts))) for x in positions.T]
     variance, first_axis, lengthscale = _parameter_positions(parts)
     return Shared(
@@ -169,6 +187,7 @@ def _shared(parts: list[Encoded], rows: int) -> Shared:
         _stack(axes, rows),
         np.array(counts, np.int64),
         point,
+        share,
         np.cumsum([0, *(part.features.shape[1] for part in parts)]),
         _stack([column for part in parts for column in part.features.T], rows),
     )

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.linalg import solve_triangular
 from scipy.sparse import csr_array
 
-from longpkit.core.gp.model.terms import Model, Term
+from longpkit.core.gp.model.terms import INTERCEPT, Model, Term
 from longpkit.core.gp.observations import Observations
 from longpkit.core.gp.solver import algebra
 from longpkit.core.gp.solver.algebra import Array
@@ -23,6 +23,7 @@ class _Conditioned(NamedTuple):
 
     columns: Array  # U at the rows asked for
     first: Array
+    average: Array  # of U over the observed rows
     packed: Array
     whitened: Array  # L⁻¹U at the observed rows
     white_y: Array
@@ -36,8 +37,13 @@ class Latent:
     def __init__(self, model: Model, data: Observations, rows: pd.DataFrame | None = None) -> None:
         self.covariance = cov = Covariance(model, data, rows)
         self._count = count = len(data.y)
-        self._local = [model.terms.index(part.term) for part in cov.local]
-        self._across = [model.terms.index(part.term) for part in cov.across]
+        self._local = [model.parts.index(part.term) for part in cov.local]
+        self._across = [model.parts.index(part.term) for part in cov.across]
+        # A term that covers every row cannot be told from the intercept by its average, which would
+        # only widen its band. So that average counts as part of the intercept.
+        self._centred = [
+            INTERCEPT in model.parts and part.features[:count].any(1).all() for part in cov.across
+        ]
         if rows is None:
             self._rows, subjects = np.argsort(cov.order), data.subjects
         else:
@@ -59,15 +65,15 @@ class Latent:
 
     def moments(self, thetas: Array, weights: Array) -> tuple[Array, Array]:
         """The mean by (term, row), and the covariance between terms by (term, term, row)."""
-        terms, rows = len(self.covariance.model.terms), len(self._rows)
+        terms, rows = len(self.covariance.model.parts), len(self._rows)
         first_moment, second_moment = np.zeros((terms, rows)), np.zeros((rows, terms, terms))
         for theta, weight in zip(thetas, weights, strict=True):
             at = self._condition(theta)
             # Each term at each row as a vector, whose dot products are the second moments.
             vectors = np.empty((rows, terms, len(at.mean) + 1))
             loadings = np.column_stack([at.root, at.mean])
-            for t, span in self._spans(at):
-                vectors[:, t] = at.columns[:, span] @ loadings[span]
+            for t, values in self._shared_terms(at, loadings):
+                vectors[:, t] = values
             explained = -at.whitened @ loadings
             explained[:, -1] += at.white_y
             links = [self._link(place, theta, at.packed) for place in range(len(self._local))]
@@ -81,27 +87,31 @@ class Latent:
             second_moment += weight * (vectors @ vectors.transpose(0, 2, 1))
         return first_moment, second_moment.transpose(1, 2, 0) - first_moment * first_moment[:, None]
 
-    def contrast(
-        self, thetas: Array, weights: Array, mix: csr_array, terms: list[Term]
-    ) -> tuple[Array, Array]:
-        """Mean and SD of `mix` times the sum of some terms that reach across subjects."""
-        mean, square = np.zeros((2, mix.shape[0]))
+    def contrasts(
+        self, thetas: Array, weights: Array, wanted: list[tuple[csr_array, list[Term]]]
+    ) -> list[tuple[Array, Array]]:
+        """For each matrix and terms that reach across subjects: the mean and the covariance of
+        that matrix times the sum of those terms."""
+        sums = [(np.zeros(mix.shape[0]), np.zeros((mix.shape[0],) * 2)) for mix, _ in wanted]
+        parts = self.covariance.model.parts
+        chosen = [[parts[t] in terms for t in self._across] for _, terms in wanted]
         for theta, weight in zip(thetas, weights, strict=True):
             at = self._condition(theta)
-            mixed = mix @ at.columns
-            for t, span in self._spans(at):
-                mixed[:, span] *= self.covariance.model.terms[t] in terms
-            mean += weight * (mixed @ at.mean)
-            square += weight * ((mixed @ at.mean) ** 2 + ((mixed @ at.root) ** 2).sum(1))
-        return mean, np.sqrt(np.maximum(square - mean**2, 0))
+            loadings = np.column_stack([at.root, at.mean])[: at.first[-1]]
+            for (mix, _), kept, (mean, square) in zip(wanted, chosen, sums, strict=True):
+                mixed = (mix @ at.columns)[:, : at.first[-1]] * np.repeat(kept, np.diff(at.first))
+                vectors = mixed @ loadings
+                mean += weight * vectors[:, -1]
+                square += weight * (vectors @ vectors.T)
+        return [(mean, square - np.outer(mean, mean)) for mean, square in sums]
 
     def draw(self, theta: Array, rng: np.random.Generator) -> Array:
         """One joint draw of the terms at the observed rows, by (term, row)."""
         cov, at = self.covariance, self._condition(theta)
-        drawn = np.zeros((len(cov.model.terms), self._count))
+        drawn = np.zeros((len(cov.model.parts), self._count))
         coefficients = at.mean + at.root @ rng.standard_normal(len(at.mean))
-        for t, span in self._spans(at):
-            drawn[t] = at.columns[:, span] @ coefficients[span]
+        for t, values in self._shared_terms(at, coefficients):
+            drawn[t] = values
         # Matheron's rule: draw the subject terms and the noise from the prior, then correct them.
         for place, t in enumerate(self._local):
             alone = theta.copy()
@@ -111,7 +121,7 @@ class Latent:
                 place, theta, algebra.block_factors(cov.pairs, cov.blocks, alone, 0.0)[0]
             )
             drawn[t] = self._times(root, rng.standard_normal(self._count))
-        noise = np.sqrt(theta[-1]) * rng.standard_normal(self._count)
+        noise = np.sqrt(theta[-1] * cov.noise[cov.order]) * rng.standard_normal(self._count)
         misfit = (cov.y - drawn.sum(0)[cov.order] - noise)[:, None].copy()
         algebra.whiten(cov.blocks, at.packed, misfit)
         for place, t in enumerate(self._local):
@@ -123,13 +133,28 @@ class Latent:
         columns, first = algebra.shared_columns(cov.shared, theta, _TOLERANCE)
         packed, _ = algebra.block_factors(cov.pairs, cov.blocks, theta, 0.0)
         both = columns[: self._count].copy()
+        average = both[:, :-1].mean(0)
         both[:, -1] = cov.y
         algebra.whiten(cov.blocks, packed, both)
         whitened, white_y, eye = both[:, :-1], both[:, -1], np.eye(both.shape[1] - 1)
         factor = np.linalg.cholesky(eye + whitened.T @ whitened)
         root = solve_triangular(factor, eye, lower=True, check_finite=False).T
         mean = root @ (white_y @ whitened @ root)
-        return _Conditioned(columns[self._rows, :-1], first, packed, whitened, white_y, mean, root)
+        return _Conditioned(
+            columns[self._rows, :-1], first, average, packed, whitened, white_y, mean, root
+        )
+
+    def _shared_terms(self, at: _Conditioned, coefficients: Array) -> Iterator[tuple[int, Array]]:
+        """Each term that reaches across subjects, at the rows, for these weights of U's columns."""
+        moved = 0.0
+        for (t, span), centred in zip(self._spans(at), self._centred, strict=True):
+            values = at.columns[:, span] @ coefficients[span]
+            if self.covariance.model.parts[t] == INTERCEPT:
+                values += moved
+            elif centred:
+                average = at.average[span] @ coefficients[span]
+                values, moved = values - average, moved + average
+            yield t, values
 
     def _spans(self, at: _Conditioned) -> Iterator[tuple[int, slice]]:
         return zip(self._across, map(slice, at.first, at.first[1:], strict=False), strict=True)

@@ -18,6 +18,7 @@ from longpkit.core.selection.candidates import Candidates
 from longpkit.core.selection.comparators.ard import Ard, coordinates
 from longpkit.core.selection.comparators.mixed import Design, MixedModel, Variances
 from longpkit.errors import InputError, unknown
+from longpkit.options import Options
 from longpkit.study.study import Study
 
 BASELINES = {
@@ -96,7 +97,8 @@ def select_baseline(
     """
     if method not in BASELINES:
         raise unknown("baseline", method, BASELINES)
-    candidates, data = Candidates(study, covariates, barred=barred), Observations.of(study, target)
+    candidates = Candidates(study, Options(covariates=covariates, barred=barred))
+    data = Observations.of(study, target, candidates.kernels)
     folds = random_stream(seed, "folds").permutation(len(data.y)) % FOLDS
     skipped = candidates.untestable(data)
     offered = [name for name in candidates.offered if name not in skipped]
@@ -193,7 +195,8 @@ def mixed_model_p_values(
     with a constant for them, and leaves the model for the other tests unless it is evident itself.
     `squares` adds each continuous covariate's square. What cannot be tested gets NaN.
     """
-    candidates, data = Candidates(study, covariates, barred=barred), Observations.of(study, target)
+    candidates = Candidates(study, Options(covariates=covariates, barred=barred))
+    data = Observations.of(study, target, candidates.kernels)
     design, skipped = Design(candidates, data, squares), candidates.untestable(data)
     present = [name for name in candidates.covariates if name not in skipped]
     found = pd.Series(np.nan, pd.Index(candidates.offered, name="covariate"), name=data.target)

@@ -1,0 +1,152 @@
+"""P-values for a target that stands alone.
+
+Without an effect, subjects' whitened residuals are alike, so mixing them at random gives data
+that are as likely as the real ones. This holds however subjects drift, and however few they are.
+"""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from longpkit.core.gp.evidence.bases import Bases, span
+from longpkit.core.gp.evidence.offsets import events_behind, p_beside_events
+from longpkit.core.gp.evidence.panel import Panel, Reach
+from longpkit.core.gp.evidence.question import Question
+from longpkit.core.gp.inference.hyperparameters import random_stream
+from longpkit.core.gp.inference.weights import normalised
+from longpkit.core.gp.model.terms import Model
+from longpkit.core.gp.observations import Observations
+from longpkit.core.gp.solver import algebra
+from longpkit.core.gp.solver.algebra import Array
+from longpkit.core.gp.solver.compiling import one_thread
+
+# Nulls are drawn until so many exceed the data, so only small p-values cost many.
+EXCEEDANCES, BATCHES = 25, (120, 600, 3300)
+# A log Bayes factor so far beyond every null is left to the tail's formula.
+FAR = 10.0
+_CELLS, _ROUNDS = 200_000, 6
+
+
+def lone_tests(
+    model: Model, data: Observations, names: Iterable[str], seed: int, sizes: bool = True
+) -> pd.DataFrame:
+    """A row for each of these covariates that can be tested, beside the model's others."""
+    rows = [pd.DataFrame({"covariate": [], "p": [], "p_shape": []}).astype({"covariate": str})]
+    with one_thread():
+        bases = Bases(model, data, with_contrasts=sizes)
+        noise = 1.0 if data.noise is None else data.noise[bases.order]
+        panel = replace(
+            Panel.of(data.values.to_numpy(float)[None, bases.order]), sample_noise=noise
+        )
+        names, tests, sized = list(names), {}, {}
+        for name in dict.fromkeys([*(e for n in names for e in events_behind(bases, n)), *names]):
+            if not (question := Question(bases, name)).testable:
+                continue
+            reach, sized[name] = question.reach(panel), pd.DataFrame({"covariate": [name]})
+            tests[name] = by_rotation(question, panel, reach, random_stream(seed, "nulls", name))
+            if sizes:
+                odds = question.statistics(question.weigh(panel, reach)).effect
+                sized[name] = question.sizes(panel, reach, None, expit(odds))[0]
+    for name in filter(tests.__contains__, names):
+        rows.append(
+            sized[name].assign(p=p_beside_events(bases, name, tests), p_shape=tests[name][1])
+        )
+    return pd.concat(rows, ignore_index=True)
+
+
+def by_rotation(question: Question, panel: Panel, reach: Reach, rng: np.random.Generator) -> Array:
+    """The two p-values of a panel's only target, which has no missing values."""
+
+    def statistics(targets: Panel) -> Array:
+        alike = reach.of(np.zeros(len(targets.y), int))
+        return np.array(question.statistics(question.weigh(targets, alike)))
+
+    observed, nulls, mixer = statistics(panel), np.empty((2, 0)), _Mixer(question, panel, reach)
+    for count in BATCHES:
+        for size in np.diff(np.r_[0 : count : _CELLS // panel.y.size + 1, count]):
+            drawn = replace(Panel.of(mixer.draw(rng, size)), sample_noise=panel.sample_noise)
+            nulls = np.hstack([nulls, statistics(drawn)])
+        rare = (nulls < observed).sum(1) > nulls.shape[1] - EXCEEDANCES
+        if not (rare & (observed[:, 0] < nulls.max(1) + FAR)).any():
+            break
+    return np.array([tail_probability(*pair) for pair in zip(observed, nulls, strict=True)])
+
+
+def tail_probability(observed: Array, nulls: Array, weights: Array | None = None) -> Array:
+    """The share of null log Bayes factors at or above each observed one. Beyond the last few, the
+    tail falls exponentially: as it is seen to, but never faster than exp(-t)."""
+    order = np.argsort(nulls)
+    nulls, weights = nulls[order], np.ones(len(nulls)) if weights is None else weights[order]
+    above = np.r_[np.cumsum(weights[::-1])[::-1], 0]
+    above /= above[0]
+    start = max(len(nulls) - 10, 0)
+    top = nulls[max(len(nulls) - 30, 0) :]
+    scale = max(np.median(top - top[0]) / np.log(2), 1.0)
+    beyond = above[start] * np.exp(-np.clip((observed - nulls[start]) / scale, 0, 600))
+    within = above[np.searchsorted(nulls, observed - 1e-6)]
+    return np.where(observed <= nulls[start] + 1e-6, within, beyond)
+
+
+class _Mixer:
+    """Draws the null model's variances and shared terms from their posterior, and mixes what is
+    left. Taking their means instead would leave too little in the directions that they cover."""
+
+    def __init__(self, question: Question, panel: Panel, reach: Reach) -> None:
+        self._grid = grid = question.grid(np.zeros((1, question.tested.shape[1])))
+        self._points = np.argwhere(reach.wanted[0])
+        self._chances = normalised(panel.weigh(grid, reach).logs[:, 0])
+        noise = np.zeros(len(grid.blocks.noise))
+        noise[grid.blocks.noise > 0] = panel.sample_noise
+        self._blocks = grid.blocks._replace(noise=noise)
+        self._columns = np.column_stack([grid.columns[:, : grid.ridges.shape[1]], panel.y[0]])
+        self._freedom = max(panel.y.size - question.free.shape[1], 1)
+        sizes = np.diff(grid.blocks.first_row)
+        self._visited = np.arange(sizes.max()) < sizes[:, None]
+        self._kept = _kept_patterns(question, question.bases.order[grid.blocks.first_row[:-1]])
+
+    def draw(self, rng: np.random.Generator, count: int) -> Array:
+        """Null targets by (draw, row)."""
+        return np.vstack([self._round(rng, count // _ROUNDS + 1) for _ in range(_ROUNDS)])
+
+    def _round(self, rng: np.random.Generator, count: int) -> Array:
+        grid, visited, fixed = self._grid, self._visited, self._kept
+        point, level = self._points[rng.choice(len(self._points), p=self._chances)]
+        packed, _ = algebra.block_factors(grid.pairs, self._blocks, grid.thetas[point], 0.0)
+        white = self._columns.copy()
+        algebra.whiten(self._blocks, packed, white)
+        # With y as the last column, the factor's last row holds the fit and the residual's length.
+        factor = np.linalg.cholesky(white.T @ white + np.diag(np.r_[grid.ridges[level], 1e-9]))
+        sd = factor[-1, -1] / np.sqrt(rng.chisquare(self._freedom))
+        pull = factor[-1, :-1] + sd * rng.standard_normal(len(factor) - 1)
+        coefficients = np.linalg.solve(factor[:-1, :-1].T, pull)
+
+        table = sd * rng.standard_normal(visited.shape)  # by (subject, visit)
+        table[visited] = white @ np.r_[-coefficients, 1]
+        kept = fixed @ (fixed.T @ table)
+        _, sizes, directions = np.linalg.svd(table - kept, full_matrices=False)
+        rank = min(len(sizes), len(table) - fixed.shape[1])
+        frames = rng.standard_normal((count, len(table), rank))
+        frames, triangles = np.linalg.qr(frames - fixed @ (fixed.T @ frames))
+        frames *= np.sign(triangles.diagonal(0, 1, 2))[:, None]
+        mixed = kept + frames @ (sizes[:rank, None] * directions[:rank])
+
+        roots = np.zeros((*visited.shape, visited.shape[1]))
+        roots[visited[:, :, None] & np.tri(visited.shape[1], dtype=bool)] = packed
+        return self._columns[:, :-1] @ coefficients + (roots @ mixed.transpose(1, 2, 0))[visited].T
+
+
+def _kept_patterns(question: Question, firsts: Array) -> Array:
+    """Patterns over subjects that the null model explains, and which mixing must leave alone: the
+    course that all share, and other groups' courses about it."""
+    data, patterns = question.bases.data, np.ones((len(firsts), 1))
+    for name in question.bases.model.effect_covariates:
+        variable = data.design[name]
+        if name != question.name and variable.steady and 1 < len(variable.levels) < 5:
+            wider = np.column_stack([patterns, pd.get_dummies(data.samples[name].iloc[firsts])])
+            patterns = (
+                wider if span(wider).shape[1] - question.is_time <= len(firsts) - 2 else patterns
+            )
+    return span(patterns - question.is_time * patterns.mean(0))

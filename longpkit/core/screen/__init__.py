@@ -1,0 +1,1 @@
+"""What a whole study teaches about each of its targets."""

@@ -1,0 +1,191 @@
+"""Every target at once: shared structure, learned priors, and a null pooled over targets."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import brentq
+from scipy.special import digamma, expit, logit, polygamma
+
+from longpkit.core.gp.evidence.bases import Bases, span
+from longpkit.core.gp.evidence.offsets import p_beside_events
+from longpkit.core.gp.evidence.panel import Panel, Reach, likeliest_shares
+from longpkit.core.gp.evidence.question import Question
+from longpkit.core.gp.evidence.rotation import tail_probability
+from longpkit.core.gp.solver.algebra import Array
+from longpkit.core.progress import Progress
+from longpkit.core.screen.factors import Residuals, Structure, count_factors, hidden_structure
+from longpkit.core.screen.relabelling import sign_patterns
+
+LEARNERS, CHUNK = 1500, 2000
+# The null has about so many statistics, from between so many decoys.
+POOL, DECOYS = 9000, (10, 30)
+# A target with gaps of its own costs as much as this many that share theirs.
+OWN_PATTERN_COST = 6
+# The log Bayes factor beyond which a covariate counts as driving a factor.
+DRIVES = 7.0
+MOST_VISITS = 12
+
+
+class Answer(NamedTuple):
+    """One covariate's test, by target."""
+
+    reach: Reach
+    prior: Array
+    statistics: Array  # (effect or shape, target)
+    sizes: pd.DataFrame
+    fitted: Array  # (target, tested column): the posterior mean, no effect included
+
+
+class Pooled:
+    """The study-level model. `run` lists its steps."""
+
+    def __init__(
+        self, bases: Bases, panel: Panel, questions: list[Question], rng: np.random.Generator
+    ) -> None:
+        self.bases, self.panel, self.questions, self.rng = bases, panel, questions, rng
+        seen = np.count_nonzero(panel.weights, axis=1)
+        best = np.argsort(-seen - rng.random(len(seen)))[:LEARNERS]
+        self.learners = np.sort(best[seen[best] >= 0.8 * np.median(seen[best])])
+        self.residuals = self._residuals(np.ones(bases.count))
+        self.driven: dict[int, str] = {}
+
+    def run(self, progress: Progress) -> dict[str, pd.DataFrame]:
+        """By covariate, a row for each target."""
+        progress("Finding hidden factors", 0.0)
+        self.count = count_factors(self.panel.take(self.learners), self.residuals, self.rng)
+        self.structure = self._structure(self.panel, np.arange(len(self.panel.y)), self.residuals)
+        self.noise_prior = _noise_prior(self.structure, self.panel.sd)
+        self.visits = self._visit_columns()
+        self._free_driven_factors()
+        answers = []
+        for done, question in enumerate(self.questions):
+            progress(f"Testing {question.name}", done / len(self.questions))
+            answers.append(self._answer(question))
+        nulls, weights = self._nulls(answers, progress)
+        tests = {
+            question.name: np.array(
+                [
+                    tail_probability(*pair, weights)
+                    for pair in zip(answer.statistics, null, strict=True)
+                ]
+            )
+            for question, answer, null in zip(self.questions, answers, nulls, strict=True)
+        }
+        return {
+            name: answer.sizes.assign(p=p_beside_events(self.bases, name, tests), p_shape=test[1])
+            for (name, test), answer in zip(tests.items(), answers, strict=True)
+        }
+
+    def _view(self, question: Question, structure: Structure) -> tuple[Panel, Array | None]:
+        """The targets, and the columns that may be taken out of them. Along the shared course,
+        factors cannot be told from time, so in the test of time they stay part of the noise."""
+        if question.is_time:
+            return structure.panel, None
+        hidden = np.hstack([structure.scores, self.visits])
+        return replace(structure.panel, noise_prior=self.noise_prior), hidden
+
+    def _residuals(self, signs: Array) -> Residuals:
+        tested = [signs[:, None] * q.leading for q in self.questions if not q.is_time]
+        columns = np.hstack([np.empty((len(signs), 0)), *tested])
+        # Many covariates must not use up the rows from which factors are estimated.
+        columns = span(columns)[:, : len(signs) // 3]
+        return Residuals(self.bases.subjects, self.bases.course, columns)
+
+    def _structure(self, panel: Panel, targets: Array, residuals: Residuals) -> Structure:
+        """For these targets, a chunk at a time."""
+        parts = []
+        for chunk in np.array_split(targets, len(targets) // CHUNK + 1):
+            both = np.union1d(chunk, self.learners)
+            learners, own = np.searchsorted(both, self.learners), np.searchsorted(both, chunk)
+            found = hidden_structure(panel.take(both), learners, residuals, self.count)
+            parts.append((found.panel.y[own], found.noise_variance[own], found.freedom[own]))
+        y, *noise = map(np.concatenate, zip(*parts, strict=True))
+        cleaned = replace(found.panel, y=y, weights=panel.weights[targets], sd=panel.sd[targets])
+        return Structure(found.scores, found.shares, cleaned, *noise)
+
+    def _visit_columns(self) -> Array:
+        """The visit's number as a random effect, where time does not settle it. Samples are often
+        processed in that order, so with unequal schedules it would pose as a group's effect."""
+        bases, structure = self.bases, self.structure
+        number = pd.Series(bases.subjects).groupby(bases.subjects).cumcount().to_numpy()
+        columns = 1.0 * (number[:, None] == np.arange(min(number.max() + 1, MOST_VISITS)))
+        columns -= bases.course @ (bases.course.T @ columns)
+        vectors, sizes, _ = np.linalg.svd(columns, full_matrices=False)
+        apart = sizes**2 > 0.02 * bases.count / len(sizes)
+        if bases.course.shape[1] == 1 or not apart.any():  # Without a clock, rows have no order.
+            return columns[:, :0]
+        left = self.residuals(structure.panel.y[self.learners]) @ vectors[:, apart]
+        squares = left**2 / structure.noise_variance[self.learners, None]
+        excess = max(np.median(squares.mean(1)) - 1, 0.1) / np.mean(sizes[apart] ** 2)
+        return (vectors * sizes)[:, apart] * np.sqrt(excess)
+
+    def _free_driven_factors(self) -> None:
+        """Where a covariate clearly drives a factor, that part of the factor is signal."""
+        scores = self.structure.scores
+        for question in self.questions if self.count else ():
+            if not question.is_time:
+                factors, visits = Panel.of(scores.T), 1e2 * span(self.visits)
+                evidence = question.weigh(factors, question.reach(factors, visits), visits)
+                for factor in np.flatnonzero(question.statistics(evidence).effect > DRIVES):
+                    scores[:, factor] -= question.leading @ (scores[:, factor] @ question.leading)
+                    self.driven[int(factor)] = question.name
+
+    def _answer(self, question: Question) -> Answer:
+        panel, hidden = self._view(question, self.structure)
+        reach = question.reach(panel, hidden, learn=True)
+        chunks = [slice(first, first + CHUNK) for first in range(0, len(panel.y), CHUNK)]
+        evidence = np.vstack([question.weigh(panel.take(c), reach.of(c), hidden) for c in chunks])
+        rate, prior = _effect_prior(evidence, question.prior)
+        statistics = np.array(question.statistics(evidence, prior))
+        present = expit(statistics[0] + logit(rate))
+        found = [question.sizes(panel.take(c), reach.of(c), hidden, present[c]) for c in chunks]
+        sizes = pd.concat([table for table, _ in found], ignore_index=True)
+        fitted = present[:, None] * np.vstack([coefficients for _, coefficients in found])
+        return Answer(reach, prior, statistics, sizes, fitted)
+
+    def _nulls(self, answers: list[Answer], progress: Progress) -> tuple[Array, Array]:
+        """Decoys' statistics by (covariate, effect or shape, draw), and the draws' weights. Each
+        decoy repeats every step that saw the real labels, on data without the effects found."""
+        panel, bases, y = self.panel, self.bases, self.panel.y.copy()
+        for question, answer in zip(self.questions, answers, strict=True):
+            y -= answer.fitted @ question.tested.T
+        without = replace(panel, y=y * (panel.weights > 0))
+        wanted = int(np.clip(POOL // len(y), *DECOYS))
+        leading = [question.leading for question in self.questions]
+        patterns = sign_patterns(bases.subjects, leading, bases.course, wanted, self.rng)
+        cost = np.where(np.bincount(panel.patterns)[panel.patterns] < 5, OWN_PATTERN_COST, 1)
+        chance = np.minimum(POOL / len(patterns) / len(y) / cost, 1)
+        nulls, weights = [], []
+        for done, signs in enumerate(patterns):
+            progress("Testing decoys", done / len(patterns))
+            picked = np.flatnonzero(self.rng.random(len(y)) < chance)
+            structure, found = self._structure(without, picked, self._residuals(signs)), []
+            for question, answer in zip(self.questions, answers, strict=True):
+                some, hidden = self._view(question, structure)
+                decoy = signs[:, None] * question.tested
+                evidence = question.weigh(some, answer.reach.of(picked), hidden, decoy)
+                found.append(question.statistics(evidence, answer.prior))
+            nulls.append(found)
+            weights.append(1 / chance[picked])
+        return np.concatenate(nulls, axis=2), np.concatenate(weights)
+
+
+def _effect_prior(evidence: Array, usual: Array) -> tuple[float, Array]:
+    """The share of targets with an effect, and the weights of its sizes and shapes. Half of the
+    weight stays as it was, so that a rare kind of effect is not drowned by a common one."""
+    logs = evidence[:, : 1 + len(usual)]
+    likelihoods = np.exp(logs - logs.max(1, keepdims=True))
+    shares = likeliest_shares(likelihoods, np.r_[0.9, 0.1 * usual], 50.0)
+    rate = 1 - shares[0]
+    return rate, (shares[1:] / rate + usual) / 2
+
+
+def _noise_prior(structure: Structure, sd: Array) -> tuple[float, float]:
+    """The scaled inverse χ² that the targets' noise variances follow (Smyth 2004)."""
+    half = structure.freedom / 2
+    logs = np.log(structure.noise_variance * sd**2) - digamma(half) + np.log(half)
+    excess = max(logs.var() - polygamma(1, half).mean(), 0.1)
+    prior = brentq(lambda x: polygamma(1, x) - excess, 1e-4, 100)
+    return 2 * prior, float(np.exp(logs.mean() + digamma(prior) - np.log(prior)))

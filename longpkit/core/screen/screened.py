@@ -1,0 +1,179 @@
+"""The outcome of a screen, and what it teaches the fit of one target."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from html import escape
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from longpkit.core.gp.effects import COLUMNS, HIT, POINTS
+from longpkit.core.gp.lesson import Lesson
+from longpkit.core.gp.model.kernels import Kernel
+from longpkit.core.gp.observations import Observations
+from longpkit.core.gp.solver.algebra import Array
+from longpkit.core.screen.factors import Residuals
+from longpkit.core.selection.candidates import Covariate
+from longpkit.core.storage import Groups, pack_frame, save_groups, to_json, unpack_frame
+from longpkit.errors import InputError, unknown
+from longpkit.notes import count
+from longpkit.study.study import Study
+
+# A sample with less weight than this is pointed out.
+NOISY = 0.5
+# In a fit, a value further off than so many noise SDs counts as if it were that far.
+_WILD = 3.0
+
+
+@dataclass(eq=False, repr=False)
+class Screen:
+    """Every covariate's effect on every target, and what the targets have in common.
+
+    Attributes:
+        covariates: What was tested, with every kernel and flag spelled out.
+        pooled: False if each target was tested alone. Then there are no factors.
+        factors: Each sample's score on each hidden factor, in noise SDs of a typical target.
+        factor_table: Each factor's `share` of the variance that the design leaves, the column
+            that it `follows` with that `r2`, and any covariate that it is `driven_by`.
+        sample_weights: Each sample's precision; 1 is typical.
+        details: `effects`, with each effect's `probability` and its `curve`.
+    """
+
+    covariates: dict[str, dict[str, Any]]
+    pooled: bool
+    factors: pd.DataFrame
+    factor_table: pd.DataFrame
+    sample_weights: pd.Series
+    details: pd.DataFrame
+    design: Array  # by sample: the terms that factors were kept apart from
+    visits: Array  # by sample: the visit's number as a random effect
+    rates: dict[str, float] = field(default_factory=dict)  # of effects, by covariate
+
+    @classmethod
+    def alone(cls, samples: pd.Index, covariates: dict[str, dict[str, Any]]) -> Screen:
+        """A screen that has learned nothing, and has no results yet."""
+        none, table = pd.DataFrame(index=samples), pd.DataFrame(columns=["share", "follows"])
+        empty = np.empty((len(samples), 0))
+        return cls(covariates, False, none, table, pd.Series(1.0, samples), none, empty, empty)
+
+    @cached_property
+    def effects(self) -> pd.DataFrame:
+        """A row per target and covariate: the `contrast`, its `size` with a 95% interval, `peak`,
+        `direction`, `at_least`, `p`, `q`, and for levels `p_shape` and `q_shape`."""
+        return self.details[COLUMNS]
+
+    @property
+    def noisy_samples(self) -> pd.Series:
+        """The weights of samples with over twice the typical noise variance, worst first."""
+        return self.sample_weights[self.sample_weights < NOISY].sort_values()
+
+    def findings(self, covariate: str | None = None, q: float = HIT) -> pd.DataFrame:
+        """The rows of `effects` with at most this q-value, the surest first."""
+        rows = self.effects
+        if covariate is not None and covariate not in set(rows["covariate"]):
+            raise unknown("covariate", covariate, rows["covariate"].unique())
+        rows = rows if covariate is None else rows[rows["covariate"] == covariate]
+        return rows[rows["q"] <= q].sort_values(["q", "p"], kind="stable")
+
+    def only(self, target: str) -> Screen:
+        """The screen without the other targets' rows: all that a fit of this one needs."""
+        return replace(self, details=self.details.iloc[self._rows.get(target, [])])
+
+    def teach(self, study: Study, data: Observations, kernels: list[Kernel]) -> Lesson:
+        """What a fit of this target with these kernels takes from the screen."""
+        if not study.samples.index.equals(self.sample_weights.index):
+            raise InputError("The screen is of other samples. Screen this study, or leave it out.")
+        tested = {n: Covariate.read(n, table).kernel for n, table in self.covariates.items()}
+        same = [name for name, kernel in tested.items() if kernel in kernels]
+        rows = self.only(data.target).details
+        rows = rows[rows["covariate"].isin(same)].reset_index(drop=True)
+        if not self.pooled:
+            return Lesson(data, rows, {})
+        measured = study.target(data.target).notna().to_numpy()
+        return Lesson(self._adjusted(data, measured), rows, self.rates)
+
+    def save(self, path: str | Path) -> None:
+        """Write the screen to a NetCDF file that `longpkit.load` opens. It holds no measurements,
+        and of the sample sheet only the samples' labels."""
+        gap = np.full(POINTS, np.nan)
+        curves = [curve if np.ndim(curve) else gap for curve in self.details["curve"]]
+        arrays = {
+            "curves": (("effect", "point"), np.array(curves, np.float32).reshape(-1, POINTS)),
+            "scores": (("sample", "factor"), self.factors.to_numpy(float)),
+            "design": (("sample", "term"), self.design),
+            "visits": (("sample", "visit"), self.visits),
+        }
+        about = {
+            "settings": to_json(
+                {"covariates": self.covariates, "pooled": self.pooled, "rates": self.rates}
+            )
+        }
+        tables = {
+            "details": self.details.drop(columns="curve"),
+            "factor_table": self.factor_table,
+            "weights": self.sample_weights.to_frame("weight"),
+        }
+        groups = {name: pack_frame(table) for name, table in tables.items()}
+        save_groups(path, "screen", groups | {"screen": xr.Dataset(arrays, attrs=about)})
+
+    @classmethod
+    def from_groups(cls, groups: Groups) -> Screen:
+        """The screen from the datasets that `save` wrote."""
+        stored, table = groups["screen"], unpack_frame(groups["factor_table"])
+        weights = unpack_frame(groups["weights"])["weight"].rename(None)
+        return cls(
+            **json.loads(stored.attrs["settings"]),
+            factors=pd.DataFrame(stored["scores"].data, weights.index, list(table.index)),
+            factor_table=table,
+            sample_weights=weights,
+            details=unpack_frame(groups["details"]).assign(curve=list(stored["curves"].data)),
+            design=stored["design"].data,
+            visits=stored["visits"].data,
+        )
+
+    def __repr__(self) -> str:
+        targets, factors = len(self._rows), self.factors.shape[1]
+        learned = f"with {count(factors, 'hidden factor')}" if self.pooled else "each tested alone"
+        lines = [f"Screen of {count(targets, 'target')}, {learned}."]
+        for name, q in self.details.groupby("covariate", sort=False)["q"]:
+            found = f"{count(int((q <= HIT).sum()), 'finding')} at q <= {HIT}"
+            lines.append(f"{name}: {found if q.count() else 'not tested'}.")
+        return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        first = (
+            self.findings().head(10).to_html(index=False, border=0, float_format="{:.3g}".format)
+        )
+        lines = "".join(f"<p>{escape(line)}</p>" for line in repr(self).splitlines())
+        return f'<div class="tex2jax_ignore mathjax_ignore">{lines}{first}</div>'
+
+    @cached_property
+    def _rows(self) -> Mapping[str, Array]:
+        return self.details.groupby("target", sort=False).indices
+
+    def _adjusted(self, data: Observations, measured: Array) -> Observations:
+        """The target less its hidden factors, with noisy samples and wild values weighted down."""
+        hidden = np.hstack([self.factors.to_numpy(), self.visits])[measured]
+        design, weights = self.design[measured], self.sample_weights.to_numpy()[measured]
+        damped = Residuals(data.subjects, design, design[:, :0]).damped
+        x, y = damped(np.hstack([hidden, design]).T).T, damped(data.y[None])[0]
+        ridge = np.diag(np.repeat([1.0, 1e-6], [hidden.shape[1], design.shape[1]]))
+        calm = np.ones(len(y))
+        for _ in range(3):
+            weighted = x.T * weights * calm
+            solver = np.linalg.solve(weighted @ x + ridge, weighted)
+            left, leverage = y - x @ (solver @ y), (x * solver.T).sum(1).clip(0, 0.8)
+            scaled = np.abs(left) * np.sqrt(weights / (1 - leverage)) + 1e-12
+            calm = np.minimum(_WILD * 1.48 * np.median(scaled) / scaled, 1) ** 2
+        # A sample's share in its own correction is given back, or the noise would look too small.
+        own = (x * solver.T)[:, : hidden.shape[1]].sum(1).clip(0, 0.5)
+        removed = hidden @ (solver @ y)[: hidden.shape[1]] - left * own / (1 - own)
+        removed = (removed - removed.mean()) * data.sd
+        return replace(
+            data, values=data.values - removed, removed=removed, noise=1 / weights / calm
+        )
