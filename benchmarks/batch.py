@@ -18,6 +18,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -27,11 +28,11 @@ import psutil
 
 import longpkit as lk
 from longpkit.batch.dataset import make_dataset
-from longpkit.batch.fit_job import summarise
+from longpkit.batch.fit_job import record_of
 from longpkit.batch.plan import Plan, make_plan
 from longpkit.reports.downloads import results_csv, results_workbook
 from longpkit.reports.finished_run import netcdf_bytes
-from longpkit.reports.index import Index
+from longpkit.reports.index import index_page
 
 
 def watch(work: Callable[[], Any], folder: Path, pattern: str) -> pd.DataFrame:
@@ -67,7 +68,9 @@ def memory(samples: pd.DataFrame) -> str:
 
 
 def start(plan: Plan, folder: Path, **how: Any) -> Callable[[], Any]:
-    return lambda: lk.run(plan.study, folder, quiet=True, **how, **plan.options)
+    return lambda: lk.run(
+        plan.study, folder, targets=plan.targets, quiet=True, **how, **plan.options
+    )
 
 
 def scaling(plan: Plan, scratch: Path) -> None:
@@ -105,15 +108,14 @@ def overhead(plan: Plan, scratch: Path) -> None:
     times: dict[str, list[float]] = {}
     for target in plan.targets[:5]:
         result = timed(times, "select", lambda t: lk.select(plan.study, t, **plan.options), target)
-        timed(times, "p-values", lk.p_values, plan.study, target, plan.options["covariates"])
-        timed(times, "summary", summarise, result, plan.study)
+        timed(times, "summary", record_of, result)
         timed(times, "save", result.save, scratch / "fit.nc")
         timed(times, "load", lk.load, scratch / "fit.nc")
     show("median CPU s a target:", times)
 
 
 def index(plan: Plan, scratch: Path, rows: int = 20_000) -> None:
-    """Eight real records, repeated under new names with made-up p-values."""
+    """Real records and effects, repeated under new names."""
     from playwright.sync_api import sync_playwright
 
     few = lk.run(
@@ -130,21 +132,23 @@ def index(plan: Plan, scratch: Path, rows: int = 20_000) -> None:
         rng.normal(size=(len(plan.study.samples), rows)), plan.study.samples.index, names
     )
     study = lk.Study(plan.study.samples, values, subject=plan.study.subject, time=plan.study.time)
-    records = {
-        name: real[i % len(real)] | {"p": {c: rng.random() ** 3 for c in plan.covariates}}
-        for i, name in enumerate(names)
-    }
+    records = {name: real[i % len(real)] for i, name in enumerate(names)}
+    details = pd.concat([few.screen.details] * (rows // len(few.table) + 1), ignore_index=True)
+    details = details[: rows * len(plan.covariates)].assign(
+        target=np.repeat(names, len(plan.covariates))
+    )
+    screen = replace(few.screen, details=details)
     (scratch / "reports").mkdir()
     for name in names:
         (scratch / "reports" / f"{name}.html").touch()
     times: dict[str, list[float]] = {}
     large, files = make_plan(study, None, plan.options), dict(zip(names, names, strict=True))
-    run = lk.Run(scratch, timed(times, "dataset", make_dataset, large, records, {}, files))
+    run = lk.Run(scratch, timed(times, "dataset", make_dataset, large, screen, records, {}, files))
     timed(times, "contexts", lambda: [run.context(name) for name in names])
     timed(times, "NetCDF", netcdf_bytes, run.dataset)
     timed(times, "CSV", results_csv, run)
     timed(times, "workbook", results_workbook, run)
-    html = timed(times, "page", timed(times, "figures", Index, run).page, run)
+    html = timed(times, "page", index_page, run)
     (scratch / "index.html").write_text(html, encoding="utf-8")
     show(f"{rows:,} targets, CPU s:", times)
     with sync_playwright() as playwright:

@@ -1,6 +1,6 @@
 """Speed and accuracy of the Gaussian process engine, in CPU seconds on one core.
 
-Name the sections to run, or none for all. `reference`, `select`, `offset` and `inclusion` need the
+Name the sections to run, or none for all. `reference`, `select`, `offset` and `stepwise` need the
 reference data. `large` and `startup` need Linux or macOS, to read memory and children's CPU time.
 """
 
@@ -72,7 +72,7 @@ def dense_likelihood(study: lk.Study) -> Callable[[], float]:
     terms = [(by_age, 1), (by_onset, case), (by_age, loc), (by_age, same)]
 
     def evaluate() -> float:
-        matrix = 0.2 * loc + 0.2 * same + 0.2 * np.eye(len(y))
+        matrix = 10 + 0.2 * loc + 0.2 * same + 0.2 * np.eye(len(y))
         for distance, mask in terms:
             matrix += 0.2 * mask * np.exp(-0.5 * distance)
         factor = cho_factor(matrix, check_finite=False)
@@ -144,7 +144,7 @@ def reference(data: Path) -> None:
         formula = model
         for name, kernel in kernels.items():
             formula = formula.replace(name, f"{kernel}({name})")
-        fit = lk.fit(study, "y", formula)
+        fit = lk.fit(study, "y", formula, preset="longp")
         for scheme in {"loo", "scv"} & theirs.keys():
             gaps.append((f"{scheme} sum", getattr(fit, scheme).sum() - theirs[f"{scheme}_sum"]))
         for name, moments in theirs.get("log_posterior", {}).items():
@@ -157,7 +157,8 @@ def reference(data: Path) -> None:
             print(f"{model}: {ours:.0%} of draws in the low-noise mode, against {share:.0%}")
     for what in dict(gaps):
         print(f"largest gap in {what}: {max(abs(float(g)) for w, g in gaps if w == what):.3f}")
-    print(f"selected: {lk.select(study, 'y', kernels).selected}, against {stored['selected']}")
+    chosen = lk.select(study, "y", kernels, preset="longp").selected
+    print(f"selected: {chosen}, against {stored['selected']}")
 
 
 @cache
@@ -170,7 +171,7 @@ def spread(items: pd.Index, count: int) -> pd.Index:
 
 
 @cache
-def selection(data: Path, target: str, seed: int, method: str = "stepwise") -> dict:
+def selection(data: Path, target: str, seed: int, method: str = "inclusion") -> dict:
     work = partial(lk.select, real_study(data), target, seed=seed, method=method)
     seconds, result = timed(work)
     ess = float(result.fit.diagnostics["ess"].min())
@@ -211,13 +212,39 @@ def offset(data: Path) -> None:
         )
 
 
-def inclusion(data: Path) -> None:
+def stepwise(data: Path) -> None:
     targets = spread(real_study(data).targets.columns, 15)
-    describe(pd.DataFrame(selection(data, target, 0, "inclusion") for target in targets))
+    describe(pd.DataFrame(selection(data, target, 0, "stepwise") for target in targets))
+
+
+def noise(_: Path) -> None:
+    """The noise's share over its true one, where subjects have no curves of their own."""
+    model = "se(age) + categorical(id) + se(age)*categorical(id)"
+    for subjects, visits in [(30, 9), (20, 5), (12, 4)]:
+        study = lk.simulate_study(
+            25,
+            effect_share=0,
+            age_share=1,
+            trend_share=0,
+            subjects=subjects,
+            visits=visits,
+            seed=7000,
+        )
+        truth = pd.Series({t: study.true_components(t)["noise"].var() for t in study.targets})
+        truth /= study.targets.var()
+        fits = {
+            "fit": lambda t, s=study: lk.fit(s, t, model),
+            "select": lambda t, s=study: lk.select(s, t).fit,
+            "longp": lambda t, s=study: lk.fit(s, t, model, preset="longp"),
+        }
+        for name, fit in fits.items():
+            ratio = pd.Series({t: fit(t).variance_explained["noise"] for t in truth.index}) / truth
+            found = f"median {ratio.median():.2f}, least {ratio.min():.2f}"
+            print(f"{subjects} × {visits}, {name}: {found}")
 
 
 # `large` is first, so that the peak memory is its own.
-SECTIONS = [large, likelihood, scaling, startup, reference, select, offset, inclusion]
+SECTIONS = [large, likelihood, scaling, startup, reference, select, offset, stepwise, noise]
 
 if __name__ == "__main__":
     names = [section.__name__ for section in SECTIONS]

@@ -41,11 +41,9 @@ def main(folder: Path, relevances: Path) -> None:
     for target, name in PAPER_FINDINGS.items():
         print(target, table.loc[target, [f"{k}_{name}" for k in ("selected", "p", "q")]].to_dict())
 
-    samples, targets = run.study.samples, run.study.targets
-    visit = samples.groupby("id")["age"].rank()
-    for target, label in run.hits("group")["label"].items():
-        by_visit = targets[target].groupby(visit).transform("mean")
-        print(f"{label}: the visit's number explains {targets[target].corr(by_visit) ** 2:.0%}")
+    kept = [table[f"selected_{n}"][table[f"q_{n}"] <= 0.1].mean() for n in run.covariates]
+    print("Share of hits at q ≤ 0.1 that are in their model:", kept)
+    print(run.screen.factor_table.head(), run.screen.noisy_samples, sep="\n")
 
     shares, theirs = run.dataset["variance_explained"].to_pandas(), pd.read_csv(relevances)
     agreement = {}
