@@ -1,6 +1,6 @@
 """A file's cells as an Arrow table of text. A cell is null where its line had already ended."""
 
-from itertools import zip_longest
+from itertools import chain
 
 import pyarrow as pa
 
@@ -9,9 +9,11 @@ from longpkit.study.limits import check_limit
 
 def grid_of(rows: list[list[str]], name: str) -> pa.Table:
     """The grid of these rows."""
-    check_limit("values", max(map(len, rows), default=0) * len(rows), name)
-    columns = enumerate(zip_longest(*rows))
-    return pa.table({str(at): pa.array(column, pa.string()) for at, column in columns})
+    width = max(map(len, rows), default=0)
+    check_limit("values", width * len(rows), name)
+    padded = (row if len(row) == width else row + [None] * (width - len(row)) for row in rows)
+    cells = pa.array(list(chain.from_iterable(padded)), pa.string())
+    return pa.table({str(at): cells[at::width] for at in range(width)})
 
 
 def rows_of(grid: pa.Table) -> list[list[str]]:
