@@ -68,7 +68,7 @@ def planted(
                     np.random.default_rng(seed).random(values.shape) < float(gaps)
                 )
             study, start = lk.Study(sheet, changed, subject="id", time="age"), time.process_time()
-            found = rows_of(lk.screen(study, ARM, seed=seed), "arm")
+            found = rows_of(lk.screen(study, ARM, seed=seed, jobs=1), "arm")
             real = found.loc[added.index]
             more = {
                 "size / truth": (real["size"] / added).median(),

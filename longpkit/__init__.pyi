@@ -31,7 +31,7 @@ from .reports.report import Report as Report
 from .reports.report import write_report as write_report
 from .study.preparation import Preparation as Preparation
 from .study.study import Study as Study
-from .widgets.explorer.panel import explore as explore
+from .widgets.explorer.frame import explore as explore
 from .widgets.progression.course_panel import explore_progression as explore_progression
 
 __version__: str

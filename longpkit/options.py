@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import BeforeValidator, Field
 
+from longpkit.errors import InputError
 from longpkit.settings import Settings
 
 type Preset = Literal["longp"] | None
@@ -86,3 +87,9 @@ class Options(Selecting):
     def spelled_out(self) -> dict[str, Any]:
         """Every setting, as plain values that give the same result whatever the defaults are."""
         return self.model_dump() | {"method": self.chosen_method}
+
+
+def check_jobs(jobs: object) -> None:
+    """How many cores to use is no setting of an analysis, since it never changes a result."""
+    if jobs is not None and (not isinstance(jobs, int) or jobs < 1):
+        raise InputError(f"jobs must be a whole number of at least 1, not {jobs!r}.")

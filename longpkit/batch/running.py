@@ -21,6 +21,7 @@ from longpkit.core.screen.screening import screen
 from longpkit.errors import InputError
 from longpkit.io.analysis import Analysis
 from longpkit.notes import count
+from longpkit.options import check_jobs
 from longpkit.reports import run_files
 from longpkit.reports.downloads import effects_csv, results_csv, results_workbook
 from longpkit.reports.finished_run import Run, netcdf_bytes, study_dataset
@@ -62,8 +63,7 @@ def run(
         **options: Arguments of `select`, such as `covariates`, `preset` and `seed`. They take
             precedence over the analysis file.
     """
-    if jobs is not None and (not isinstance(jobs, int) or jobs < 1):
-        raise InputError(f"jobs must be a whole number of at least 1, not {jobs!r}.")
+    check_jobs(jobs)
     if jobs is not None and client is not None:
         raise InputError("jobs counts local processes. With a Dask scheduler, leave it out.")
     if template is not None and not reports:
@@ -80,7 +80,7 @@ def run(
         closing(_workers(jobs, client, say)) as workers,
         open_folder(Path(folder).expanduser().absolute(), say) as store,
     ):
-        return _Runner(plan, store, workers, say, quiet).finish(maker, replace, screen_only)
+        return _Runner(plan, store, workers, say, quiet, jobs).finish(maker, replace, screen_only)
 
 
 def _reports(template: str | Path | None) -> Reports:
@@ -105,6 +105,7 @@ class _Runner:
     workers: Workers
     say: Callable[[str], None]
     quiet: bool
+    jobs: int | None
     failures: dict[str, str] = field(default_factory=dict)
 
     def finish(self, reports: Reports | None, replace: bool, screen_only: bool) -> Run:
@@ -149,7 +150,7 @@ class _Runner:
             del self.records[target]
         if (stored := store.stored_screen(plan.screen_stamp)) is None:
             self.say(f"Screening {count(len(plan.fingerprints), 'target')}.")
-            stored = screen(plan.whole, **plan.options)
+            stored = screen(plan.whole, jobs=self.jobs, **plan.options)
             store.save_screen(stored, plan.screen_stamp)
         self.screen = stored
 

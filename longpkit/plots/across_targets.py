@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.collections import LineCollection
 
+from longpkit.notes import count
 from longpkit.plots.sheet import MARGIN, NORMAL, SMALL, WIDTH, Sheet, shorten, text_width
 from longpkit.plots.style import GREY, INK, PALETTE, Plot
 
@@ -17,7 +18,7 @@ MOST_CURVES = 150
 def plot_shares(shares: pd.DataFrame, covariates: Sequence[str]) -> Plot:
     """A heat map of variance shares by (target, source). Targets are grouped by the covariate
     that explains most of them."""
-    sheet = Sheet(f"Share of variance in {len(shares):,} fitted targets")
+    sheet = Sheet(f"Share of variance in {count(len(shares), 'fitted target')}")
     if shares.empty:
         return sheet.finish()
     sheet.note(

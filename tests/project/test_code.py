@@ -3,6 +3,8 @@
 import ast
 import subprocess
 import sys
+from collections import Counter
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -78,3 +80,23 @@ def test_the_package_and_its_command_line_load_nothing_heavy():
     code = "import sys, longpkit, longpkit.cli; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert set(loaded) & {*HEAVY, "numpy", "pandas", "numba"} == set()
+
+
+def test_there_are_no_import_circles():
+    graph = {}
+    for module, tree in MODULES.items():
+        names = {name.removeprefix("longpkit.") for name in imports(tree)}
+        graph[module] = {found for name in names for found in (name, name.rpartition(".")[0])}
+    TopologicalSorter(graph).prepare()
+
+
+def test_no_two_files_share_a_name():
+    names = Counter(module.rpartition(".")[2] for module in MODULES)
+    # The workshop imports its figures and its sliders by this name.
+    assert {name for name, number in names.items() if number > 1} == {"__init__", "lessons"}
+
+
+def test_the_public_names_are_in_a_typed_stub():
+    stub = ast.parse((PACKAGE / "__init__.pyi").read_bytes())
+    exported = {node.names[0].asname for node in stub.body if isinstance(node, ast.ImportFrom)}
+    assert exported == set(lk.__all__) and (PACKAGE / "py.typed").exists()

@@ -1,19 +1,39 @@
 """A fit in words."""
 
 from html import escape
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
+from longpkit.core.gp.model.terms import Model
+from longpkit.core.gp.observations import Observations
 from longpkit.notes import count
-
-type Fit = Any  # A fit shows itself through this module, which therefore cannot import it.
 
 OUTLIER_SDS = 5
 
 
-def cautions(fit: Fit) -> list[str]:
+class Fitted(Protocol):
+    """What is read here of a `Fit`."""
+
+    model: Model
+    data: Observations
+    method: str
+    posterior: xr.Dataset
+    diagnostics: xr.Dataset
+
+    @property
+    def loo(self) -> xr.DataArray: ...
+    @property
+    def scv(self) -> xr.DataArray: ...
+    @property
+    def variance_explained(self) -> pd.Series: ...
+    @property
+    def convergence(self) -> str: ...
+
+
+def cautions(fit: Fitted) -> list[str]:
     """What a reader should know before trusting the fit."""
     notes = []
     if fit.convergence in ("doubtful", "not converged"):
@@ -43,7 +63,7 @@ def cautions(fit: Fit) -> list[str]:
     return notes
 
 
-def _outliers(fit: Fit) -> list[str]:
+def _outliers(fit: Fitted) -> list[str]:
     data, density = fit.data, fit.loo.to_numpy()
     far = np.flatnonzero(density < np.median(density) - OUTLIER_SDS**2 / 2)
     if not len(far):
@@ -56,7 +76,7 @@ def _outliers(fit: Fit) -> list[str]:
     ]
 
 
-def fit_html(fit: Fit) -> str:
+def fit_html(fit: Fitted) -> str:
     """The fit as a notebook shows it."""
     data = fit.data
     name = f"{data.target} ({data.label})" if data.label else data.target
@@ -66,7 +86,7 @@ def fit_html(fit: Fit) -> str:
         f"LOO {float(fit.loo.sum()):.1f}, SCV {float(fit.scv.sum()):.1f} (higher is better)."
     )
     shares = fit.variance_explained.map("{:.1%}".format).rename("variance explained").to_frame().T
-    notes = "".join(f"<p><em>{escape(note)}</em></p>" for note in fit.notes)
+    notes = "".join(f"<p><em>{escape(note)}</em></p>" for note in cautions(fit))
     return (
         f"<div><p><strong>{escape(name)}</strong> ~ <code>{escape(str(fit.model))}</code></p>"
         f"<p>{facts}</p>{shares.rename_axis(columns=None).to_html(border=0)}{notes}</div>"

@@ -120,7 +120,8 @@ def hidden_structure(panel: Panel, learners: Array, residuals: Residuals, count:
     # A target must not help to explain itself, so it gets the residual that it would have if only
     # the others had given the scores.
     y[learners] += added * scale[learners, None]
-    cleaned = replace(panel, y=y * seen, sample_noise=variance)
+    untouched = 1 - (np.abs(noise) > limit)[learners].sum() / seen[learners].sum()
+    cleaned = replace(panel, y=y * seen, sample_noise=variance, untouched=untouched)
     return Structure(scores * np.sqrt((loadings**2).mean(0)), shares, cleaned, scale**2, freedom)
 
 

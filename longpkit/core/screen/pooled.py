@@ -1,6 +1,9 @@
 """Every target at once: shared structure, learned priors, and a null pooled over targets."""
 
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +14,7 @@ from scipy.special import digamma, expit, logit, polygamma
 from longpkit.core.gp.evidence.bases import Bases, span
 from longpkit.core.gp.evidence.offsets import p_beside_events
 from longpkit.core.gp.evidence.panel import Panel, Reach, likeliest_shares
-from longpkit.core.gp.evidence.question import Question
+from longpkit.core.gp.evidence.question import Question, Statistics
 from longpkit.core.gp.evidence.rotation import tail_probability
 from longpkit.core.gp.solver.algebra import Array
 from longpkit.core.progress import Progress
@@ -51,7 +54,7 @@ class Pooled:
         self.residuals = self._residuals(np.ones(bases.count))
         self.driven: dict[int, str] = {}
 
-    def run(self, progress: Progress) -> dict[str, pd.DataFrame]:
+    def run(self, jobs: int, progress: Progress) -> dict[str, pd.DataFrame]:
         """By covariate, a row for each target."""
         progress("Finding hidden factors", 0.0)
         self.count = count_factors(self.panel.take(self.learners), self.residuals, self.rng)
@@ -59,11 +62,8 @@ class Pooled:
         self.noise_prior = _noise_prior(self.structure, self.panel.sd)
         self.visits = self._visit_columns()
         self._free_driven_factors()
-        answers = []
-        for done, question in enumerate(self.questions):
-            progress(f"Testing {question.name}", done / len(self.questions))
-            answers.append(self._answer(question))
-        nulls, weights = self._nulls(answers, progress)
+        answers = _in_threads(self._answer, self.questions, jobs, partial(progress, "Testing"))
+        nulls, weights = self._nulls(answers, jobs, progress)
         tests = {
             question.name: np.array(
                 [
@@ -145,7 +145,7 @@ class Pooled:
         fitted = present[:, None] * np.vstack([coefficients for _, coefficients in found])
         return Answer(reach, prior, statistics, sizes, fitted)
 
-    def _nulls(self, answers: list[Answer], progress: Progress) -> tuple[Array, Array]:
+    def _nulls(self, answers: list[Answer], jobs: int, progress: Progress) -> tuple[Array, Array]:
         """Decoys' statistics by (covariate, effect or shape, draw), and the draws' weights. Each
         decoy repeats every step that saw the real labels, on data without the effects found."""
         panel, bases, y = self.panel, self.bases, self.panel.y.copy()
@@ -157,19 +157,35 @@ class Pooled:
         patterns = sign_patterns(bases.subjects, leading, bases.course, wanted, self.rng)
         cost = np.where(np.bincount(panel.patterns)[panel.patterns] < 5, OWN_PATTERN_COST, 1)
         chance = np.minimum(POOL / len(patterns) / len(y) / cost, 1)
-        nulls, weights = [], []
-        for done, signs in enumerate(patterns):
-            progress("Testing decoys", done / len(patterns))
-            picked = np.flatnonzero(self.rng.random(len(y)) < chance)
-            structure, found = self._structure(without, picked, self._residuals(signs)), []
+        picks = [np.flatnonzero(self.rng.random(len(y)) < chance) for _ in patterns]
+
+        def test(decoy: int) -> list[Statistics]:
+            signs, picked, found = patterns[decoy], picks[decoy], []
+            structure = self._structure(without, picked, self._residuals(signs))
             for question, answer in zip(self.questions, answers, strict=True):
                 some, hidden = self._view(question, structure)
-                decoy = signs[:, None] * question.tested
-                evidence = question.weigh(some, answer.reach.of(picked), hidden, decoy)
+                turned = signs[:, None] * question.tested
+                evidence = question.weigh(some, answer.reach.of(picked), hidden, turned)
                 found.append(question.statistics(evidence, answer.prior))
-            nulls.append(found)
-            weights.append(1 / chance[picked])
-        return np.concatenate(nulls, axis=2), np.concatenate(weights)
+            return found
+
+        nulls = _in_threads(test, range(len(patterns)), jobs, partial(progress, "Testing decoys"))
+        return np.concatenate(nulls, axis=2), 1 / chance[np.concatenate(picks)]
+
+
+def _in_threads[T, R](
+    work: Callable[[T], R], items: Sequence[T], jobs: int, report: Callable[[float], None]
+) -> list[R]:
+    """The compiled algebra frees the GIL. If `report` raises, what has not begun is dropped."""
+    pool, results = ThreadPoolExecutor(jobs), list[R]()
+    try:
+        report(0.0)
+        for result in pool.map(work, items):
+            results.append(result)
+            report(len(results) / len(items))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+    return results
 
 
 def _effect_prior(evidence: Array, usual: Array) -> tuple[float, Array]:

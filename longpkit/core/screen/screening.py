@@ -1,5 +1,6 @@
 """Test every covariate for every target of a study."""
 
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -21,7 +22,7 @@ from longpkit.core.screen.pooled import Pooled
 from longpkit.core.screen.screened import Screen
 from longpkit.core.selection.candidates import Candidates
 from longpkit.core.selection.significance import adjusted
-from longpkit.options import Options
+from longpkit.options import Options, check_jobs
 from longpkit.study.study import Study
 
 # With fewer targets or subjects there is too little to learn from, and each target stands alone.
@@ -32,6 +33,7 @@ def screen(
     study: Study,
     covariates: Mapping[str, Any] | Iterable[str] | None = None,
     *,
+    jobs: int | None = None,
     progress: Progress = silent,
     **settings: Any,
 ) -> Screen:
@@ -39,8 +41,9 @@ def screen(
 
     The study as a whole gives hidden factors, a weight for each sample, priors and the null
     distribution. A small study, or `preset="longp"`, tests each target alone instead. Arguments
-    are as in `select`.
+    are as in `select`. `jobs` threads, by default up to four, give the same result as one.
     """
+    check_jobs(jobs)
     candidates = Candidates(study, Options(covariates=covariates, **settings))
     options, samples = candidates.options, study.samples
     values = study.targets.to_numpy(float).T
@@ -56,7 +59,12 @@ def screen(
         if questions and enough and not options.preset:
             panel = Panel.of(values[np.ix_(usable, bases.order)])
             pooled = Pooled(bases, panel, questions, random_stream(options.seed, "screen"))
-            tables = [table.assign(target=ids) for table in pooled.run(progress).values()]
+            tables = [
+                table.assign(target=ids)
+                for table in pooled.run(
+                    jobs or min(os.process_cpu_count() or 1, 4), progress
+                ).values()
+            ]
             found = _taught(found, pooled, study)
         else:
             tables = []

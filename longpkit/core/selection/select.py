@@ -1,7 +1,7 @@
 """Choose the covariates that matter for one target, and fit the chosen model."""
 
 from collections.abc import Iterable, Mapping
-from math import nan
+from math import isnan, nan
 from typing import Any
 
 import pandas as pd
@@ -88,14 +88,19 @@ def select(
 
 
 def _findings(lesson: Lesson, options: Options) -> list[Step]:
-    """The published method leaves each target to its own search."""
+    """What the screen puts in the model. The published method leaves each target to itself."""
     if lesson.effects is None or options.preset:
         return []
+    rows, time = lesson.effects, lesson.data.time
+    kept = rows[rows["q"] <= KEPT]
+    reasons = dict.fromkeys(kept["covariate"], f"selected: q ≤ {KEPT} in the screen")
+    for name in kept["covariate"][kept["q_shape"] <= KEPT]:
+        reasons.setdefault(time, f"selected: the effect of {name} changes along it")
     phase = "inclusion" if options.method == "inclusion" else "screen"
-    verdict = f"selected: q ≤ {KEPT} in the screen"
     return [
-        Step(0, phase, row.covariate, "probability", row.probability, nan, True, verdict, error=0)
-        for row in lesson.effects[lesson.effects["q"] <= KEPT].itertuples()
+        Step(0, phase, name, "probability", chance, nan, True, reasons[name], error=0)
+        for name, chance, q in rows[["covariate", "probability", "q"]].itertuples(index=False)
+        if name in reasons and not isnan(q)
     ]
 
 

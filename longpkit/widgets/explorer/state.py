@@ -107,7 +107,7 @@ class Exploration:
     def screening(self) -> Callable[[Progress], tuple[Screen, dict[str, Any]]]:
         """Screen the whole study with the covariates as they are now."""
         study, options = self.study, self.choices.options()
-        return lambda progress: (lk.screen(study, **options, progress=progress), options)
+        return lambda progress: (lk.screen(study, **options, jobs=1, progress=progress), options)
 
     def accept_screen(self, screen: Screen, options: dict[str, Any]) -> None:
         """A preview is made again with what the screen taught. Slower results stay as they are."""

@@ -163,10 +163,17 @@ def test_a_finding_is_in_its_model_with_the_screens_size(screened, tmp_path):
     assert adjusted == pytest.approx(result.fit.data.values)
 
 
+def test_a_difference_that_changes_keeps_its_curve(screened):
+    study, _, found = screened
+    for target in ("t10", "t11", "t12"):
+        fit = lk.select(study, target, ASKED, screen=found, prior_inclusion=0.0001).fit
+        assert np.ptp(fit.difference("group")["mean"].data) > 1
+
+
 def test_a_screen_is_repeatable_and_comes_back_whole(screened, tmp_path):
     study, _, found = screened
     found.save(tmp_path / "screen.nc")
-    for again in (lk.load(tmp_path / "screen.nc"), lk.screen(study, ASKED)):
+    for again in (lk.load(tmp_path / "screen.nc"), lk.screen(study, ASKED, jobs=1)):
         pd.testing.assert_frame_equal(again.effects, found.effects, check_exact=True)
         fits = (
             lk.fit(study, "t3", "binary(group)", method="ccd", screen=s) for s in (again, found)

@@ -50,6 +50,8 @@ class Panel:
         sample_noise: Each sample's noise variance, over the typical one.
         noise_prior: The degrees of freedom and the typical value, in the targets' own unit, of
             the noise variance's prior.
+        untouched: The share of values that were not pulled in. As for Huber's estimator, standard
+            errors are divided by it.
     """
 
     y: Array
@@ -57,6 +59,7 @@ class Panel:
     sd: Array
     sample_noise: Array | float = 1.0
     noise_prior: tuple[float, float] = (0.0, 0.0)
+    untouched: float = 1.0
 
     @classmethod
     def of(cls, values: Array) -> Panel:
@@ -116,7 +119,8 @@ class Panel:
         weights /= np.bincount(weighed.target, weights.sum(1))[weighed.target, None]
         moments = self._solve(grid, reach.with_effect, weights)[1]
         mean = moments[:, :-1, -1]
-        return mean, moments[:, :-1, :-1] - mean[:, :, None] * mean[:, None]
+        spread = moments[:, :-1, :-1] - mean[:, :, None] * mean[:, None]
+        return mean, spread / self.untouched**2
 
     def _solve(
         self, grid: Grid, wanted: Array, weights: Array | None = None
