@@ -1,8 +1,11 @@
 """Each covariate's posterior probability of mattering, judged jointly with the others."""
 
+from functools import partial
+
 import numpy as np
 from arviz_stats.base import array_stats
 
+from longpkit.core.gp.evidence.offsets import events_behind
 from longpkit.core.gp.inference.density import Landscape
 from longpkit.core.gp.inference.hyperparameters import random_stream
 from longpkit.core.gp.model.kernels import Constant
@@ -25,6 +28,8 @@ LENGTHSCALE = LogNormal(-0.2, 0.5)
 # The covariates divide this much of the variance, within these bounds for each.
 TOTAL_SHARE, SHARE_BOUNDS, SHARE_SPREAD = 0.75, (0.04, 0.15), 0.5
 THRESHOLD = 0.5
+# A group's own course can mend small misfits of its event's curve, so there its prior is this low.
+BESIDE_EVENT = 0.1
 WARM_UP, ROUND, MAX_ROUNDS = 10, 25, 4
 # Sampling stops once every probability has a small error or is safely far from 0.5.
 SMALL_ERROR, SAFE_ERRORS = 0.03, 3.0
@@ -47,12 +52,17 @@ def run_inclusion(
     events = [name for name in offered if name in candidates.events]
     model = _with_effect_priors(candidates.model([*candidates.forced, *offered], events), data)
     offsets = [term for term in model.terms if _is_constant(term) and term.covariates[0] in events]
-    prior = StructurePrior(
-        model.terms, data.subject, candidates.forced, settings.prior_inclusion, offsets, rates
+    prior = partial(
+        StructurePrior,
+        model.terms,
+        data.subject,
+        candidates.forced,
+        settings.prior_inclusion,
+        offsets,
     )
     covariance, rng = Covariance(model, data), random_stream(settings.seed, "inclusion")
     visibility = Visibility(covariance, _effects(model, data))
-    chains = BirthDeath(Landscape(covariance), prior, visibility, rng)
+    chains = BirthDeath(Landscape(covariance), prior(rates), visibility, rng)
 
     # A covariate that only cases have competes with a constant for them, so that it cannot win with
     # an offset. Next that constant stays only where the covariate does, so that `group` can win.
@@ -67,6 +77,9 @@ def run_inclusion(
             chains.structures[chain] = (
                 structure | curve_and_offset if present else structure & ~sum(bits)
             )
+    chosen_events = {name for name in events if found[name][0] > THRESHOLD}
+    beside = [name for name in offered if chosen_events & {*events_behind(model, data, name)}]
+    chains.prior = prior(rates | {n: min(rates.get(n, 1), BESIDE_EVENT) for n in beside})
     chains.restart()
     found |= _estimate(chains, [name for name in offered if name not in events], progress)
 

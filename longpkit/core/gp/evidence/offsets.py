@@ -6,19 +6,20 @@ import numpy as np
 import pandas as pd
 
 from longpkit.core.gp.evidence.bases import Bases
+from longpkit.core.gp.model.terms import Model
+from longpkit.core.gp.observations import Observations
 from longpkit.core.gp.solver.algebra import Array
 
 # At this p-value an event has a shape of its own.
 EVIDENT = 0.005
 
 
-def events_behind(bases: Bases, name: str) -> list[str]:
+def events_behind(model: Model, data: Observations, name: str) -> list[str]:
     """The events that mostly just one of this covariate's levels has."""
-    data = bases.data
     if data.design[name].kind != "levels":
         return []
     found = []
-    for event in bases.model.effect_covariates:
+    for event in model.effect_covariates:
         has = data.samples[event].notna().astype(float)
         by_level = has.groupby(pd.factorize(data.samples[name])[0]).transform("mean")
         if data.design[event].is_event and by_level.var() > has.var() / 2 > 0:
@@ -33,7 +34,7 @@ def p_beside_events(bases: Bases, name: str, tests: Mapping[str, Array]) -> Arra
     is in selection, and the group must show a course of its own.
     """
     p, p_shape = tests[name]
-    for event in events_behind(bases, name):
+    for event in events_behind(bases.model, bases.data, name):
         if event in tests:
             p = np.where(tests[event][0] <= EVIDENT, np.nan_to_num(p_shape, nan=1.0), p)
     return p

@@ -42,7 +42,9 @@ def lone_tests(
             Panel.of(data.values.to_numpy(float)[None, bases.order]), sample_noise=noise
         )
         names, tests, sized = list(names), {}, {}
-        for name in dict.fromkeys([*(e for n in names for e in events_behind(bases, n)), *names]):
+        for name in dict.fromkeys(
+            [*(e for n in names for e in events_behind(model, data, n)), *names]
+        ):
             if not (question := Question(bases, name)).testable:
                 continue
             reach, sized[name] = question.reach(panel), pd.DataFrame({"covariate": [name]})
