@@ -62,7 +62,7 @@ class Tabs:
             "color": self._menu("color", "automatic", list(state.choices.covariates)),
             "highlight": self._menu("highlight", "nobody", levels(samples[subject])),
             "measured": self._form.menu(
-                [("less hidden factors", False), ("as measured", True)],
+                [("adjusted", False), ("as measured", True)],
                 lambda measured: self._look(measured=measured),
             ),
         }
