@@ -174,7 +174,7 @@ def summarise(measure, rows, seeds):
     """The mean of `measure` for each row's settings."""
     found = {}
     for name, settings in rows.items():
-        if not OPTIONS.only or any(word in name for word in OPTIONS.only):
+        if not OPTIONS.only or name.startswith(tuple(OPTIONS.only)):
             scores = pd.DataFrame([measure(seed, **settings) for seed in seeds])
             found[name] = pd.concat([scores.mean(), pd.Series({"slowest": scores["CPU s"].max()})])
     return pd.DataFrame.from_dict(found, orient="index")
@@ -258,7 +258,7 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; by default all")
     parser.add_argument("--cohorts", type=int, default=50, help="simulated cohorts per design")
     parser.add_argument("--first-seed", type=int, default=1000)
-    parser.add_argument("--only", nargs="*", help="just the rows with one of these in their name")
+    parser.add_argument("--only", nargs="*", help="just the rows whose names start so")
     OPTIONS = parser.parse_args()
     timed_fit(lk.simulate_progression(10).visits)  # loads the compiled code
     for name in OPTIONS.parts or parts:

@@ -27,7 +27,7 @@ def conclusion(course: Staging, solution: Solution) -> str:
     if outweighed := _outweighed(solution):
         return f"No biomarker splits under this prior. {outweighed}"
     if solution.findings.numbers[1, -1]:
-        return f"No biomarker splits: these {subjects} differ by degrees, and form no groups."
+        return f"No biomarker splits: these {subjects} differ by degrees, with no clear gap."
     return f"No biomarker splits: there is no evidence of sub-populations in these {subjects}."
 
 

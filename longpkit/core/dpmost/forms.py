@@ -17,6 +17,8 @@ BETAS = {"low": 0.01, "normal": 0.1, "high": 1.0}
 # Over the number of biomarkers, the prior factors on a second sub-population and on each further
 # one, which can reuse curves and so is charged less for them. Both were set by simulation.
 SECOND_GROUP_ODDS, FURTHER_GROUP_ODDS = 45, 1
+# Chance divisions nearly all rest on a single biomarker, so these log odds are against that.
+LONE_PENALTY = 1.5
 # The prior log odds against a biomarker's being skewed.
 SKEW_PENALTY = 1.0
 MOST_ROUNDS = 20
@@ -48,6 +50,7 @@ def log_model_prior(mode: Mode) -> float:
     odds = [SECOND_GROUP_ODDS, *[FURTHER_GROUP_ODDS] * groups][: groups - 1]
     # The more biomarkers there are, the more chances noise has to look like groups.
     dividing = sum(log(x / max(len(forms), 4)) for x in odds)
+    dividing -= LONE_PENALTY * (sum(form.split for form in forms) == 1)
     return dividing + sum(_log_prior(form, penalty) for form in forms)
 
 

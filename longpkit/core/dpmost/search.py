@@ -129,7 +129,7 @@ def search(
 
 def _continuum_odds(gain: float) -> float:
     """The log odds for a continuum, which is likelier the worse the smaller model fits."""
-    return float(np.clip(gain / 10, 0, 4) - 1)
+    return float(np.clip(gain / 10, 1, 3))
 
 
 def _undivided(cohort: Cohort, sides: np.ndarray, mode: Mode) -> Findings:
