@@ -45,8 +45,8 @@ def fit_progression(
         covariates: Columns such as site or sex, with one value per subject. They move the curves,
             so that they are not taken for sub-populations.
         subpopulations: Their number, or "auto" to choose it from the data, which is the default.
-        preset: "dpmost" for the published model: two sub-populations, and no pace, skew, shared
-            noise or test against a continuum.
+        preset: "dpmost" for the published model: two sub-populations, and no pace, lags, skew,
+            limits, shared noise or test against a continuum.
         directions: "rising" or "falling" by biomarker. Those left out are detected.
         beta: How strongly the prior opposes splits: "low", "normal", "high" (0.01, 0.1 and 1
             times the number of subjects) or a number.
