@@ -13,9 +13,10 @@ from numba import njit
 Array = np.ndarray
 
 # Every fast-math flag but the two that assume away NaN and infinity, which signal failure here.
-compiled = njit(
-    cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "arcp", "nsz"}
-)
+FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
+# A call that is not inlined reaches one copy of its callee after compiling and another when loaded
+# from the cache. The two round differently, so the first run would differ from every later one.
+compiled = njit(cache=True, nogil=True, forceinline=True, error_model="numpy", fastmath=FAST_MATH)
 # Unsigned indices spare Numba's test for negative ones, which would stop loops from vectorising.
 at = np.uintp
 
