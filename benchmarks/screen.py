@@ -111,8 +111,8 @@ def visits(seeds: int = 4) -> None:
     before, after = (rows_of(each, "group")["q"] for each in (found, wider))
     for level in (0.05, 0.1):
         gone = [((before <= level) & (after > limit)).sum() for limit in (level, 2 * level)]
-        print(f"q ≤ {level}: {(before <= level).sum()} findings; {gone[0]} rise above that q with the")
-        print(f"  visit's number as a covariate, and {gone[1]} above twice that q")
+        print(f"q ≤ {level}: {(before <= level).sum()} findings; {gone[0]} go with the")
+        print(f"  visit's number as a covariate, and {gone[1]} exceed twice that q")
     complete, rows = study.targets.dropna(axis=1), []
     age = (samples["age"] - samples["age"].min()) / np.ptp(samples["age"])
     shapes = np.array([0.8 + 0 * age, 1.4 * age, 1.2 * np.exp(-(((age - 0.4) / 0.15) ** 2) / 2)])
