@@ -111,8 +111,8 @@ class Exploration:
 
     def accept_screen(self, screen: Screen, options: dict[str, Any]) -> None:
         """A preview is made again with what the screen taught. Slower results stay as they are."""
-        self.screen, self.screen_options = screen, options
-        self.ranking = self._ranked(screen.effects)
+        if self.screen is None:  # a selection may have made a newer one meanwhile
+            self._keep_screen(screen, options)
         if screen.pooled and self.result is not None and fit_of(self.result).method == "ccd":
             self.result = None
 
@@ -135,9 +135,21 @@ class Exploration:
         return lambda progress: lk.fit(*arguments, **options, progress=progress)
 
     def selecting(self) -> Job:
+        """Select as a run of these choices would, so a screen of other choices is made again."""
         arguments, options = (self.study, self.target), self.choices.options()
-        options["screen"] = self.screen
-        return lambda progress: lk.select(*arguments, **options, progress=progress)
+        screening = self.screening()
+
+        def select(progress: Progress) -> Result:
+            own = self.origin.run is None and self.study.targets.shape[1] > 1
+            if own and options != self.screen_options:
+                self._keep_screen(*screening(progress))
+            return lk.select(*arguments, **options, screen=self.screen, progress=progress)
+
+        return select
+
+    def _keep_screen(self, screen: Screen, options: dict[str, Any]) -> None:
+        self.screen, self.screen_options = screen, options
+        self.ranking = self._ranked(screen.effects)
 
     def find(self, query: str = "", among: list[str] | None = None) -> list[str]:
         """Targets whose id or gene name holds the query: exact matches, then beginnings."""
