@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from longpkit.errors import InputError
-from longpkit.files import replacing
+from longpkit.files import write_whole
 from longpkit.io.analysis import Analysis
 from longpkit.io.cells.workbooks import unpacking_once
 from longpkit.io.roles import settle_roles
@@ -78,7 +78,5 @@ def start_analysis(
         for name, table in (analysis.covariates or {}).items()
     }
     text = analysis.replace(covariates=covariates).to_toml(output.parent, notes=study.notes)
-    output.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(output) as scratch:
-        scratch.write_text(text, encoding="utf-8")
+    write_whole(output, text.encode())
     return study, output

@@ -17,6 +17,7 @@ from longpkit.io.cells.grid import grid_of
 from longpkit.study.limits import check_limit
 
 _BLOCK = 1 << 26  # Bytes that are parsed at one time, and so the longest line.
+_OPEN_QUOTE = "has a cell that never ends. Close or remove its quotation mark."
 
 
 def split_text(data: bytes, name: str, most_cells: int | None = None) -> tuple[pa.Table, str]:
@@ -40,9 +41,7 @@ def split_text(data: bytes, name: str, most_cells: int | None = None) -> tuple[p
         else:
             grid = _parsed(data, delimiter, width, name)
     except csv.Error, pa.ArrowInvalid:
-        raise InputError(
-            f"{name} has a cell that never ends. Close or remove its quotation mark."
-        ) from None
+        raise InputError(f"{name} {_OPEN_QUOTE}") from None
     if len(grid) < height - data.endswith((b"\n", b"\r")) and b'"' in data:
         _refuse_open_quote(grid, delimiter, width, name)
     return grid, delimiter
@@ -86,10 +85,7 @@ def _refuse_open_quote(grid: pa.Table, delimiter: str, width: int, name: str) ->
         long = pc.greater_equal(pc.count_substring(column, delimiter), max(1, width - 1))
         row = pc.index(pc.and_(long, pc.match_substring_regex(column, "[\r\n]")), True).as_py()
         if row >= 0:
-            raise InputError(
-                f"Line {row + 1} of {name} has a cell that never ends. "
-                "Close or remove its quotation mark."
-            )
+            raise InputError(f"Line {row + 1} of {name} {_OPEN_QUOTE}")
 
 
 def _delimiter(lines: list[str]) -> str:

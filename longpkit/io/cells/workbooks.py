@@ -45,7 +45,7 @@ def _once(work: Callable[..., Any], *arguments: Any) -> Any:
     return done[work, arguments]
 
 
-def is_workbook(path: Path) -> bool:
+def _is_workbook(path: Path) -> bool:
     """By contents, since many an `.xls` export is really tab-separated text."""
     start = first_bytes(path)
     zipped = start.startswith(b"PK\x03\x04") and path.suffix.lower() != ".zip"
@@ -54,7 +54,7 @@ def is_workbook(path: Path) -> bool:
 
 def sheet_names(path: str | Path) -> list[str]:
     """The visible sheets of a workbook; none for any other file."""
-    if not is_workbook(Path(path)):
+    if not _is_workbook(Path(path)):
         return []
     sheets = _once(_book, Path(path)).sheets_metadata
     return [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]

@@ -118,14 +118,7 @@ def is_unnamed(name: object) -> bool:
 def with_tidy_columns(frame: pd.DataFrame) -> pd.DataFrame:
     """The frame with every heading as tidy text. The data is not copied."""
     headings = [" ".join(map(tidy, x)) if isinstance(x, tuple) else tidy(x) for x in frame.columns]
-    return frame if headings == list(frame.columns) else with_columns(frame, headings)
-
-
-def with_columns(frame: pd.DataFrame, headings: list[str]) -> pd.DataFrame:
-    """The same data under other headings."""
-    frame = frame.copy(deep=False)
-    frame.columns = pd.Index(headings)
-    return frame
+    return frame if headings == list(frame.columns) else frame.set_axis(headings, axis=1)
 
 
 def natural(text: str) -> list[str | int]:

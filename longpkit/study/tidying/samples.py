@@ -33,7 +33,7 @@ def with_roles_as_columns(frame: pd.DataFrame, wanted: list[str]) -> pd.DataFram
         alike = [other for other in exact if names.squeezed(other) == key]
         if name not in exact and len(alike) == 1:
             changes[alike[0]] = name
-    return names.with_columns(frame, [changes.get(name, name) for name in frame.columns])
+    return frame.rename(columns=changes)
 
 
 def with_stand_ins(frame: pd.DataFrame, subject: str, time: str) -> pd.DataFrame:
