@@ -30,8 +30,8 @@ import longpkit as lk
 from longpkit.batch.dataset import make_dataset
 from longpkit.batch.fit_job import record_of
 from longpkit.batch.plan import Plan, make_plan
+from longpkit.core.storage import netcdf_bytes
 from longpkit.reports.downloads import results_csv, results_workbook
-from longpkit.reports.finished_run import netcdf_bytes
 from longpkit.reports.index import index_page
 
 

@@ -11,7 +11,7 @@ import typer
 
 from longpkit import __version__
 from longpkit.errors import InputError
-from longpkit.startup import skip_slow_imports
+from longpkit.startup import guard_imports
 
 if TYPE_CHECKING:
     from longpkit.reports.finished_run import Run
@@ -228,7 +228,7 @@ def workshop(
 
 def main() -> None:
     """Run a command. Bad input and a failing system end in a message, not a traceback."""
-    skip_slow_imports()
+    guard_imports()
     try:
         app(prog_name="longpkit")
     except (InputError, OSError) as error:

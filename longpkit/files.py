@@ -1,6 +1,5 @@
 """Writing files whole, and handing out the files that ship with the package."""
 
-import errno
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -59,12 +58,12 @@ def copy_notebooks(folder: Path) -> dict[str, bool]:
 
 
 def saved_bytes(save: Callable[[Path], Any]) -> bytes:
-    """What `save(path)` writes. xarray cannot write to memory while a Dask client is open."""
+    """What `save(path)` writes."""
     with TemporaryDirectory() as scratch:
         try:
             save(Path(scratch, "saved.nc"))
-        except OSError as error:  # HDF5's own message runs to several lines of internals
-            raise OSError(error.errno, os.strerror(error.errno or errno.EIO), scratch) from error
+        except OSError as error:  # Name the disk, which may not be that of the results.
+            raise OSError(error.errno, error.strerror, scratch) from error
         return Path(scratch, "saved.nc").read_bytes()
 
 

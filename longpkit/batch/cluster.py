@@ -1,5 +1,6 @@
 """Workers on a Dask cluster. They need the same longpkit, but no shared disk."""
 
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
@@ -20,6 +21,8 @@ except ImportError as error:
 # Enough jobs in the queue for an adaptive cluster to see that it should grow.
 QUEUED = 512
 CONNECT_TIMEOUT = 10
+# Seconds for which a cluster that has lost every worker may get one back, as after a restart.
+PATIENCE = 60
 
 
 class DaskWorkers(Workers):
@@ -34,6 +37,7 @@ class DaskWorkers(Workers):
         threads = sum(client.nthreads().values())
         if not threads:
             say("The scheduler has no workers yet. The run goes on as soon as one joins.")
+        self._staffed = time.monotonic() if threads else None  # when it last had a worker
         self.capacity = max(QUEUED, 2 * threads)
         self._client, self._executor = client, client.get_executor(pure=False)
 
@@ -49,7 +53,18 @@ class DaskWorkers(Workers):
 
     def _result(self, future: Future[Any]) -> Any:
         self._check_connection(not future.cancelled())
+        self._staffed = time.monotonic()
         return DIED if isinstance(future.exception(), distributed.KilledWorker) else future.result()
+
+    def _check_waiting(self) -> None:
+        self._check_connection(self._client.status == "running")
+        if self._client.nthreads():
+            self._staffed = time.monotonic()
+        elif self._staffed is not None and time.monotonic() - self._staffed > PATIENCE:
+            raise ConnectionError(
+                "The Dask cluster has lost all its workers, perhaps at their wall time. Start new "
+                "ones and run again to resume."
+            )
 
     def _check_connection(self, alive: bool) -> None:
         if not alive:

@@ -5,7 +5,7 @@ from pathlib import Path
 from longpkit.batch.running import run
 from longpkit.datasets.proteins import demo_study, simulate_study
 from longpkit.errors import InputError
-from longpkit.files import replacing
+from longpkit.files import write_whole
 from longpkit.io.analysis import Analysis
 from longpkit.io.sources import Source
 from longpkit.reports.finished_run import Run
@@ -41,8 +41,6 @@ def run_demo(folder: Path, size: int | None = None, jobs: int | None = None) -> 
             raise InputError(
                 f"{path} exists, and is not this demo's. Choose another folder with -o."
             )
-    data.mkdir(parents=True, exist_ok=True)
     for path, content in files.items():
-        with replacing(path) as scratch:
-            scratch.write_bytes(content)
+        write_whole(path, content)
     return run(data / "analysis.toml", folder, jobs=jobs)

@@ -18,13 +18,14 @@ from longpkit.batch.plan import Plan, fingerprint, make_plan
 from longpkit.batch.workers import Failure, Job, LocalWorkers, Workers
 from longpkit.core.gp.solver.compiling import compile_once
 from longpkit.core.screen.screening import screen
+from longpkit.core.storage import netcdf_bytes
 from longpkit.errors import InputError
 from longpkit.io.analysis import Analysis
 from longpkit.notes import count
 from longpkit.options import check_jobs
 from longpkit.reports import run_files
 from longpkit.reports.downloads import effects_csv, results_csv, results_workbook
-from longpkit.reports.finished_run import Run, netcdf_bytes, study_dataset
+from longpkit.reports.finished_run import Run, study_dataset
 from longpkit.reports.index import index_page
 from longpkit.study.study import Study
 

@@ -1,6 +1,7 @@
 """Run jobs on local processes or on Dask, and hand back each result as it comes."""
 
 import os
+import pickle
 import shutil
 import signal
 import tempfile
@@ -12,12 +13,13 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import loky
 import psutil
 
-from longpkit.startup import ONE_THREAD, skip_slow_imports
+from longpkit.startup import ONE_THREAD, guard_imports
 
 Job = Callable[[], Any]
 
@@ -50,7 +52,9 @@ class Workers(ABC):
                 return
             finished = []
             # Windows delivers Ctrl-C only between waits.
-            for future in wait(running, 0.5, FIRST_COMPLETED).done:
+            if not (done := wait(running, 0.5, FIRST_COMPLETED).done):
+                self._check_waiting()
+            for future in done:
                 name, job, attempt = running.pop(future)
                 result = self._result(future)
                 if result is DIED and attempt == 1:
@@ -68,6 +72,9 @@ class Workers(ABC):
     @abstractmethod
     def _result(self, future: Future[Any]) -> Any:
         """The job's result, or `DIED`."""
+
+    def _check_waiting(self) -> None:  # noqa: B027
+        """Raise if no result can come any more."""
 
 
 class LocalWorkers(Workers):
@@ -88,7 +95,7 @@ class LocalWorkers(Workers):
     def _submit(self, job: Job) -> Future[Any]:
         pool = self._idle.pop() if self._idle else self._start()
         try:
-            future = pool.submit(job)
+            future = pool.submit(_into_file, job)
         except loky.BrokenProcessPool:  # it died between jobs
             return self._submit(job)
         self._busy[future] = pool
@@ -99,7 +106,9 @@ class LocalWorkers(Workers):
         if isinstance(future.exception(), loky.process_executor.TerminatedWorkerError):
             return DIED
         self._idle.append(pool)
-        return future.result()
+        content = (file := future.result()).read_bytes()
+        file.unlink()
+        return pickle.loads(content)
 
     def _start(self) -> Any:
         setup = os.getpid(), self._scratch.name
@@ -108,10 +117,18 @@ class LocalWorkers(Workers):
         return pool
 
 
+def _into_file(job: Job) -> Path:
+    """A worker that died while it sent a long result would leave its pool waiting for the rest."""
+    content = pickle.dumps(job())
+    with tempfile.NamedTemporaryFile(delete=False) as file:  # in the pool's private scratch folder
+        file.write(content)
+    return Path(file.name)
+
+
 def _begin(parent: int, scratch: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle
     tempfile.tempdir = scratch
-    skip_slow_imports()
+    guard_imports()
     threading.Thread(target=_end_with, args=(parent, scratch), daemon=True).start()
 
 

@@ -2,9 +2,11 @@
 
 import json
 from importlib import import_module
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
+import h5netcdf
 import pandas as pd
 import xarray as xr
 
@@ -32,7 +34,18 @@ def save_groups(path: str | Path, kind: str, groups: Groups) -> None:
     tree = xr.DataTree.from_dict(groups)
     tree.attrs.update(longpkit_kind=kind, format_version=FORMAT_VERSION, written_by=__version__)
     with replacing(path) as scratch:
-        tree.to_netcdf(scratch, engine="h5netcdf")
+        scratch.write_bytes(netcdf_bytes(tree))
+
+
+def netcdf_bytes(data: xr.DataTree | xr.Dataset) -> bytes:
+    """The content of a NetCDF file. HDF5 never meets the disk, since a full one crashes it."""
+    tree, content = data if isinstance(data, xr.DataTree) else xr.DataTree(data), BytesIO()
+    # `to_netcdf` cannot write to memory while a Dask client is open.
+    with h5netcdf.File(content, "w") as file:
+        for node in tree.subtree:
+            store = xr.backends.H5NetCDFStore(file, node.path, mode="w")
+            node.to_dataset(inherit=False).dump_to_store(store)
+    return content.getvalue()
 
 
 def load(path: str | Path) -> Any:

@@ -16,7 +16,6 @@ from longpkit.core.screen.screened import Screen
 from longpkit.core.selection.chosen import Selection
 from longpkit.core.storage import FORMAT_VERSION, load, pack_frame, unpack_frame
 from longpkit.errors import InputError, unknown
-from longpkit.files import saved_bytes
 from longpkit.notes import DataWarning, count
 from longpkit.reports import run_files
 from longpkit.reports.findings import describe
@@ -205,11 +204,6 @@ def study_dataset(study: Study, targets: list[str]) -> xr.Dataset:
         target=np.array(targets, object),
     )
     return stored.assign_attrs(longpkit_kind="run", format_version=FORMAT_VERSION)
-
-
-def netcdf_bytes(dataset: xr.Dataset) -> bytes:
-    """The content of a NetCDF file."""
-    return saved_bytes(lambda path: dataset.to_netcdf(path, engine="h5netcdf"))
 
 
 def _read(path: Path) -> xr.Dataset:

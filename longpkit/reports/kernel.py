@@ -16,7 +16,7 @@ import papermill
 import zmq
 from jupyter_client.kernelspec import KernelSpec, KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
-from jupyter_core.utils import run_sync
+from jupyter_core.utils import ensure_event_loop, run_sync
 from nbclient.exceptions import DeadKernelError
 from papermill.clientwrap import PapermillNotebookClient
 from papermill.engines import Engine, papermill_engines
@@ -33,6 +33,8 @@ _RESET = """
 import gc, os, sys
 os.chdir({folder!r})
 sys.path += [path for path in {paths!r} if path not in sys.path]
+from longpkit.startup import guard_imports
+guard_imports()
 if "matplotlib" in sys.modules:
     sys.modules["matplotlib"].rc_file_defaults()
 if {executed} == 2:
@@ -88,6 +90,9 @@ class Kernel:
     def _execute(
         self, notebook: nbformat.NotebookNode, parameters: dict[str, Any], folder: Path
     ) -> nbformat.NotebookNode:
+        # ZeroMQ needs a selector loop, which Windows does not make by default. papermill asks for
+        # one only after starting the kernel has made the loop.
+        ensure_event_loop(prefer_selector_loop=True)
         if self._executed >= LIFETIME:
             self.close()
         if self._client is None:

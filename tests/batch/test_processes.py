@@ -1,13 +1,16 @@
 """Real processes that die, and a real Dask cluster on loopback."""
 
+import asyncio
 import json
 import os
 import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
+from types import SimpleNamespace
 
 import distributed
 import psutil
@@ -15,6 +18,7 @@ import pytest
 import xarray as xr
 
 import longpkit as lk
+from longpkit.batch.cluster import DaskWorkers
 from longpkit.batch.workers import DIED, LocalWorkers
 from longpkit.reports.kernel import Kernel, ReportError
 from longpkit.reports.notebooks import read_template
@@ -116,6 +120,76 @@ def test_a_job_that_kills_its_worker_fails_alone():
         assert dict(workers.run(jobs.items())) == {"first": 1, "fatal": DIED, "threads": "1"}
 
 
+def test_a_worker_cannot_die_half_way_through_sending_its_result():
+    def job():
+        from multiprocessing.connection import Connection
+
+        def send(self, content, whole=Connection._send):
+            whole(self, content[:60_000])
+            if len(content) > 60_000:  # more than a pipe takes at once
+                os._exit(1)
+
+        Connection._send = send
+        return bytes(1_000_000)
+
+    workers = LocalWorkers(1)
+    assert workers._result(finished(workers._submit(job))) == bytes(1_000_000)
+    workers.close()
+
+
+def finished(future):
+    future.exception(timeout=60)
+    return future
+
+
+def test_a_folder_named_dask_is_not_taken_for_dask(tmp_path, make_template, monkeypatch):
+    (tmp_path / "dask").mkdir()
+    (tmp_path / "mine.py").write_text("answer = 42", encoding="utf-8")
+    # The kernel finds Dask nowhere but in the working folder, as without the cluster extra.
+    (site := tmp_path / "site").mkdir()
+    (site / "sitecustomize.py").write_text(
+        "from importlib.machinery import PathFinder\n"
+        "find = PathFinder.find_spec\n"
+        "PathFinder.find_spec = lambda name, path=None, target=None: "
+        "find(name, [''] if name in ('dask', 'distributed') else path, target)",
+        encoding="utf-8",
+    )
+    monkeypatch.setenv("PYTHONPATH", str(site), prepend=os.pathsep)
+    cell = "import mine, xarray\nprint(float(xarray.DataArray([mine.answer]).load().sum()))"
+    cell += "\nassert not xarray.core.utils.module_available('dask')"
+    with Kernel() as kernel:
+        executed = kernel.execute(read_template(make_template(cell)), {}, tmp_path)
+    assert executed.cells[-1].outputs[0].text == "42.0\n"
+
+
+def test_on_windows_a_kernel_starts_on_a_selector_loop(tmp_path, make_template, monkeypatch):
+    wanted = asyncio.SelectorEventLoop()
+    policy = partial(SimpleNamespace, new_event_loop=lambda: wanted)
+    monkeypatch.setattr(asyncio, "WindowsSelectorEventLoopPolicy", policy, raising=False)
+    windows = SimpleNamespace(platform="win32", version_info=sys.version_info)
+    monkeypatch.setattr("jupyter_core.utils.sys", windows)
+
+    async def start_kernel(*_, **__):
+        raise LookupError(asyncio.get_running_loop())
+
+    monkeypatch.setattr("jupyter_client.AsyncKernelManager.start_kernel", start_kernel)
+    with closing(wanted), Kernel() as kernel, ThreadPoolExecutor() as fresh_thread:
+        starting = fresh_thread.submit(kernel.execute, read_template(make_template()), {}, tmp_path)
+        assert starting.exception().args == (wanted,)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="limits the size of files")
+def test_a_full_disk_ends_in_a_message_alone(analysis, tmp_path):
+    import resource
+
+    full = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (8000, 8000))
+    command = [sys.executable, "-m", "longpkit", "run", analysis, "-o", tmp_path, "--screen-only"]
+    ended = subprocess.run(command, preexec_fn=full, capture_output=True, text=True, check=False)
+    assert ended.returncode == 3
+    assert "Traceback" not in ended.stderr
+    assert "the same command resumes" in ended.stderr and "too large" in ended.stderr
+
+
 def test_a_kernel_is_reset_between_notebooks_and_replaced_when_it_dies(tmp_path, make_template):
     die_once = "if not os.path.exists('died'): open('died', 'w'); os._exit(1)"
     with Kernel() as kernel:
@@ -126,7 +200,9 @@ def test_a_kernel_is_reset_between_notebooks_and_replaced_when_it_dies(tmp_path,
             kernel.execute(read_template(second), {}, tmp_path)
 
 
-def test_dask_gives_the_same_results(analysis, undisturbed, tmp_path, make_template):
+def test_dask_gives_the_same_results_and_ends_when_its_workers_are_gone(
+    analysis, undisturbed, tmp_path, make_template, monkeypatch
+):
     card, quiet = tmp_path / "scheduler.json", {"stderr": subprocess.DEVNULL, "cwd": tmp_path}
     local = ["--host=127.0.0.1", "--dashboard-address=127.0.0.1:0", "--no-dashboard"]
     with ExitStack() as stack:
@@ -150,3 +226,8 @@ def test_dask_gives_the_same_results(analysis, undisturbed, tmp_path, make_templ
         assert "about F" in run.report_path("F").read_text(encoding="utf-8")
         assert listening(cluster) == {"127.0.0.1"}
         assert not cluster[2].children()
+
+        monkeypatch.setattr("longpkit.batch.cluster.PATIENCE", 1)
+        with closing(DaskWorkers(address, print)) as workers:
+            with pytest.raises(ConnectionError, match="lost all its workers"):
+                list(workers.run([("wall time", partial(os._exit, 1))]))
