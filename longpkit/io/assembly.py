@@ -11,10 +11,10 @@ import pandas as pd
 
 from longpkit.errors import InputError, listing
 from longpkit.io.cells.tables import flat_frame, load_table
-from longpkit.io.cells.workbooks import sheet_names, unpacking_once
+from longpkit.io.cells.workbooks import unpacking_once
 from longpkit.io.shapes import arrays
 from longpkit.io.shapes.matrices import Matrix, orient
-from longpkit.io.shapes.parts import sort_tables
+from longpkit.io.shapes.parts import sort_tables, tables_in
 from longpkit.io.shapes.wide_and_long import (
     long_target,
     pivot_long,
@@ -55,7 +55,8 @@ def assemble_study(
     )
     samples, targets = _as_source(samples), _as_source(targets)
     labels = labels if isinstance(labels, Mapping) and "file" not in labels else _as_source(labels)
-    if _is_whole_workbook(samples) and (targets is None or targets == samples):
+    several = isinstance(samples, Source) and len(tables_in(samples)) > 1
+    if several and (targets is None or targets == samples):
         samples, targets, found = sort_tables([samples], subject, time)
         labels = found if labels is None else labels
         reader.notes.say(f"Read {' and '.join(str(x) for x in (samples, targets, found) if x)}.")
@@ -95,10 +96,6 @@ def _as_source(data: Any) -> Any:
     if isinstance(data, Source) and data.file.suffix.lower() in arrays.ARRAY_FILES:
         return arrays.open_array(data.file)
     return data
-
-
-def _is_whole_workbook(data: Any) -> bool:
-    return isinstance(data, Source) and data.sheet is None and len(sheet_names(data.file)) > 1
 
 
 class _Reader:

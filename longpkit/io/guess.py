@@ -22,22 +22,27 @@ from longpkit.study.tidying.layout import Layout
 
 @unpacking_once()
 def guess_analysis(
-    paths: Iterable[str | Path],
+    paths: Iterable[str | Path | Source],
     subject: str | None = None,
     time: str | None = None,
     preparation: Any = None,
     layout: Any = None,
+    samples: Source | None = None,
+    targets: Source | None = None,
 ) -> tuple[Analysis, Study]:
     """Work out the tables' parts, the columns' roles and the kernels, and read the study.
 
     `paths` are one table, one workbook, or a sample sheet, a matrix and perhaps gene names.
-    The subject or the time is "none" if the study has no such column.
+    The subject or the time is "none" if the study has no such column. `samples` and `targets`
+    say which of the tables those are, where that cannot be told.
     """
     subject, time = ("" if name == "none" else name for name in (subject, time))
-    sources = [Source(file=Path(path).absolute()) for path in paths]
+    sources = [p if isinstance(p, Source) else Source(file=Path(p).absolute()) for p in paths]
     is_array = len(sources) == 1 and sources[0].file.suffix.lower() in arrays.ARRAY_FILES
     samples, targets, labels = (
-        (sources[0], None, None) if is_array else sort_tables(sources, subject, time)
+        (sources[0], None, None)
+        if is_array
+        else sort_tables(sources, subject, time, samples, targets)
     )
     if not (subject and time):
         table = arrays.sample_table(samples.file) if is_array else first_rows(samples)

@@ -145,6 +145,7 @@ class Run:
         with warnings.catch_warnings(action="ignore", category=DataWarning):  # the run gave them
             study = Study(samples, values, **roles, labels=labels, preparation=as_stored)
         study.unit = about.get("unit", "")
+        study.notes, study.warnings = [*about["cautions"], *about["notes"]], about["cautions"]
         study.derived_from = {k: tuple(v) for k, v in about["derived_from"].items() if v}
         return study
 

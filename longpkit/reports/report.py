@@ -108,9 +108,16 @@ class Report:
 
 
 def write_report(
-    result: Selection | Fit | Progression, path: str | Path, template: str | Path | None = None
+    result: Selection | Fit | Progression,
+    path: str | Path,
+    template: str | Path | None = None,
+    *,
+    context: Mapping[str, Any] | None = None,
 ) -> None:
-    """Write one result's report as a single HTML file. It may be called from any thread."""
+    """Write one result's report as a single HTML file. It may be called from any thread.
+
+    For a result of a run, `context` is `run.context(target)`.
+    """
     # Imported here, since a report's own kernel never needs them.
     from longpkit.reports.course_files import write_course_report
     from longpkit.reports.notebooks import write_notebook_report
@@ -121,7 +128,8 @@ def write_report(
         saved = fit_path(Path(scratch), "result")
         saved.parent.mkdir()
         result.save(saved)
-        parameters = {"folder": scratch, "target": result.target, "context": {"file": saved.stem}}
+        context = {**(context or {}), "file": saved.stem}
+        parameters = {"folder": scratch, "target": result.target, "context": context}
         write_notebook_report(
             template or TEMPLATE, parameters, Path(path), folder=Path.cwd(), title=result.target
         )

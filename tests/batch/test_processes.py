@@ -228,6 +228,6 @@ def test_dask_gives_the_same_results_and_ends_when_its_workers_are_gone(
         assert not cluster[2].children()
 
         monkeypatch.setattr("longpkit.batch.cluster.PATIENCE", 1)
-        with closing(DaskWorkers(address, print)) as workers:
-            with pytest.raises(ConnectionError, match="lost all its workers"):
-                list(workers.run([("wall time", partial(os._exit, 1))]))
+        lost = pytest.raises(ConnectionError, match="lost all its workers")
+        with closing(DaskWorkers(address, print)) as workers, lost:
+            list(workers.run([("wall time", partial(os._exit, 1))]))

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from longpkit.core.gp.model.kernels import KERNELS, Binary, Periodic
+from longpkit.core.gp.model.kernels import KERNELS, Binary, Categorical, Constant, Kernel, Periodic
 from longpkit.core.gp.model.prior_families import DEFAULT_PRIORS, LONGP_PRIORS, Prior, make_priors
 from longpkit.core.gp.model.terms import Model, settle
 from longpkit.core.selection.candidates import Candidates, Covariate
@@ -25,7 +25,8 @@ QUICK_TERMS = 12
 class Choices:
     """The settings of one analysis. Each change returns a checked copy, or raises InputError.
 
-    A covariate that is left out keeps its kernel, bars and priors for when it comes back.
+    A covariate that is left out keeps its kernel, bars and priors for when it comes back, and
+    a kernel that is replaced keeps its settings in `earlier`.
     """
 
     study: Study = field(compare=False, repr=False)
@@ -34,6 +35,7 @@ class Choices:
     barred: frozenset[frozenset[str]] = frozenset()
     priors: dict[str, Prior] = field(default_factory=dict)
     settings: Options = field(default_factory=lambda: Options(method="inclusion"))
+    earlier: dict[tuple[str, str], Kernel] = field(default_factory=dict, compare=False, repr=False)
 
     @classmethod
     def of(cls, study: Study, options: Mapping[str, Any] | None = None) -> Choices:
@@ -46,7 +48,10 @@ class Choices:
         }
         pairs = frozenset(map(frozenset, used.barred))
         covariates = used.covariates | others
-        covariates[study.subject] = covariates.pop(study.subject)
+        subject = covariates.pop(study.subject)
+        if isinstance(subject.kernel, Constant):  # selection's own stand-in, which is no choice
+            subject = replace(subject, kernel=Categorical(study.subject))
+        covariates[study.subject] = subject
         settings = used.options.replace(covariates=None, priors=None, barred=[])
         priors = make_priors(used.options.priors)
         return cls(study, covariates, frozenset(others), pairs, priors, settings)
@@ -136,7 +141,10 @@ class Choices:
         if before.by_subject or before.interact != before.kernel.interacts:
             settings["interact"] = before.interact
         made = Covariate.read(name, {"kernel": kernel, **settings})
-        return self._with(name, kernel=made.kernel, interact=made.interact)
+        earlier = self.earlier | {(name, before.kernel.name): before.kernel}
+        return replace(self, earlier=earlier)._with(
+            name, kernel=earlier.get((name, kernel), made.kernel), interact=made.interact
+        )
 
     def with_kernel_setting(self, name: str, setting: str, value: Any) -> Choices:
         """None puts the setting back to its default."""

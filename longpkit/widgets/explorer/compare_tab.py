@@ -1,14 +1,11 @@
 """Two fits of one target, compared by how well they predict what they have not seen."""
 
 from html import escape
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import ipywidgets as w
-import pandas as pd
 
-import longpkit as lk
 from longpkit.core.progress import Progress
-from longpkit.options import Options
 from longpkit.widgets.explorer.state import Exploration, fit_of
 from longpkit.widgets.toolkit.form import Form
 from longpkit.widgets.toolkit.pieces import column, say, text
@@ -18,33 +15,16 @@ if TYPE_CHECKING:
     from longpkit.core.gp.fitted import Fit
 
 READING = (
-    "Higher is better. LOO predicts each sample from all the others, and suits curves over time. "
-    "SCV predicts each subject from the other subjects, and suits groups. “Current wins” is the "
-    "share of bootstrap draws in which the current model predicts better."
+    "Both models are fitted afresh in the same way (CCD), and what differs is marked. The score is "
+    "the log predictive density of data that were left out. A difference is clear when it is over "
+    "4, and over about twice its standard error."
 )
-
-
-def compare(pinned: Fit, current: Fit) -> pd.DataFrame:
-    """For LOO and SCV: both totals, and the share of bootstrap draws that `current` wins."""
-    from longpkit.core.comparison import UNITS, bootstrapped, score_gains, winning_share
-
-    rows = {}
-    for scheme in UNITS:
-        old, new = (float(getattr(fit, scheme).sum()) for fit in (pinned, current))
-        better = winning_share(bootstrapped(score_gains(pinned, current, scheme)))
-        rows[scheme.upper()] = old, new, better
-    return pd.DataFrame.from_dict(rows, "index", columns=["pinned", "current", "better"])
-
-
-def verdict(better: float, threshold: float) -> str:
-    """A share of bootstrap draws in words, by the threshold that selection uses."""
-    if better >= threshold:
-        return "the current model is better"
-    return "the pinned model is better" if better <= 1 - threshold else "no clear difference"
+_LEFT_OUT = {"loo": "each sample left out (LOO)", "scv": "each subject left out (SCV)"}
 
 
 class Comparison:
-    """The pinned model beside the current one. For another target it is fitted again."""
+    """The pinned model beside the current one. Scores by two methods would not compare, so
+    both are fitted again."""
 
     def __init__(self, state: Exploration, form: Form) -> None:
         self._state, self._runner = state, Runner(form.message.error)
@@ -54,22 +34,17 @@ class Comparison:
     def sync(self) -> None:
         self._runner.cancel()
         self.table.value = ""
-        study, pinned, result = self._state.study, self._state.pinned, self._state.result
+        pinned, result = self._state.pinned, self._state.result
         if pinned is None:
             say(self._caption, "Press “Pin”, then change the model to compare the two here.")
             return
         say(self._caption, "Comparing…")
         if result is None:
             return
-        current, settings = fit_of(result), self._state.choices.settings
-        screen = None if current.screened is None else self._state.screen
+        jobs = [self._state.fitting("ccd", model) for model in (pinned, fit_of(result).model)]
 
         def job(progress: Progress) -> str:
-            other = pinned
-            if not other.data.values.equals(current.data.values):
-                same: dict[str, Any] = {"method": "ccd", "seed": pinned.seed, "screen": screen}
-                other = lk.fit(study, current.target, pinned.model, **same)
-            return _as_html(other, current, settings)
+            return _as_html(*(fit_of(fitting(progress).result) for fitting in jobs))
 
         self._runner.submit(job, self._show)
 
@@ -78,20 +53,31 @@ class Comparison:
         say(self._caption, READING)
 
 
-def _as_html(pinned: Fit, current: Fit, settings: Options) -> str:
-    models = ""
-    for name, fit in [("Pinned", pinned), ("Current", current)]:
-        priors = [f"{key}: {prior}" for key, prior in fit.model.given_priors.items()]
-        how = "; ".join(["preview (CCD)" if fit.method == "ccd" else "MCMC", *priors])
-        models += (
-            f"<tr><th>{name}</th><td><code>{escape(str(fit.model))}</code>"
-            f'<div class="lk-label">{escape(how)}</div></td></tr>'
-        )
-    scores = "<tr><th></th><th>Pinned</th><th>Current</th><th>Change</th><th>Current wins</th></tr>"
-    thresholds = {"LOO": settings.loo_threshold, "SCV": settings.scv_threshold}
-    for name, (old, new, better) in compare(pinned, current).iterrows():
-        scores += (
-            f"<tr><th>{name}</th><td>{old:.1f}</td><td>{new:.1f}</td><td>{new - old:+.1f}</td>"
-            f"<td>{better:.0%}: <b>{verdict(better, thresholds[str(name)])}</b></td></tr>"
-        )
-    return f'<div class="lk-tables"><table>{models}</table><table>{scores}</table></div>'
+def _as_html(pinned: Fit, current: Fit) -> str:
+    from longpkit.core.comparison import judge
+
+    scheme, gain, error, clear = judge(pinned, current)
+    winner = f"The {'current' if gain > 0 else 'pinned'} model predicts better"
+    rows = "".join(
+        f"<tr><th>{name}</th><td><code>{_marked(fit, other)}</code></td>"
+        f"<td>{float(getattr(fit, scheme).sum()):.1f}</td></tr>"
+        for name, fit, other in [("Pinned", pinned, current), ("Current", current, pinned)]
+    )
+    return (
+        f'<div class="lk-tables"><p><b>{winner if clear else "No clear difference"}.</b> Current '
+        f"minus pinned is {gain:+.1f} ± {error:.1f}, with {_LEFT_OUT[scheme]}.</p>"
+        f"<table><tr><th></th><th>Model</th><th>Score</th></tr>{rows}</table></div>"
+    )
+
+
+def _marked(fit: Fit, other: Fit) -> str:
+    """The terms and priors of a fit's model, with a mark on those that the other lacks."""
+    own, theirs = (
+        [list(map(str, model.terms)), [f"{k}: {v}" for k, v in model.given_priors.items()]]
+        for model in (fit.model, other.model)
+    )
+    terms, priors = (
+        [escape(part) if part in shared else f"<mark>{escape(part)}</mark>" for part in parts]
+        for parts, shared in zip(own, theirs, strict=True)
+    )
+    return "<br>".join([" + ".join(terms), *priors])

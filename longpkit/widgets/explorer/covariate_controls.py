@@ -7,6 +7,7 @@ from typing import Any
 import ipywidgets as w
 
 from longpkit.core.gp.model.kernels import KERNELS, Binary, levels, spelling
+from longpkit.study.tidying.names import STAND_INS
 from longpkit.widgets.explorer.choices import Choices
 from longpkit.widgets.toolkit.form import Chips, Form, number, typed
 from longpkit.widgets.toolkit.pieces import column, field, row, show, styled, text
@@ -28,12 +29,14 @@ class CovariateRow:
         self.use = form.menu(
             [("Subject", "force")] if is_subject else USES,
             lambda use: change(lambda c: c.with_use(name, use)),
+            description=f"Use of {name}",
             disabled=is_subject,
             tooltip="The subject is in every model." if is_subject else _USE_HELP,
         )
         self.kernel = form.menu(
             choices.kernels_for(name),
             lambda kernel: change(lambda c: c.with_kernel(name, kernel)),
+            description=f"Kernel of {name}",
             tooltip="The kernel: what shape the effect can take",
         )
         self.interact = form.tick(
@@ -64,6 +67,7 @@ class CovariateRow:
             if setting not in self.settings:
                 self.settings[setting] = self._control(setting, isinstance(kernel, Binary))
                 self._fields[setting] = field(setting, self.settings[setting], "lk-inline")
+                self.settings[setting].description = f"{setting} of {self._name}"
             if isinstance(kernel, Binary):
                 on = spelling(kernel.on_value)
                 self.settings[setting].index = list(map(spelling, levels(self._column))).index(on)
@@ -107,7 +111,7 @@ class Covariates:
         )
         self.box = column(
             text("Covariates", "lk-heading"),
-            *(covariate.box for covariate in self.rows.values()),
+            *(line.box for name, line in self.rows.items() if name not in STAND_INS),
             row(text("Products", "lk-heading"), text("click one to bar it", "lk-label")),
             styled(self.products, "lk-barring"),
             self.discrete,

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from longpkit.study.study import Study
+from longpkit.widgets.explorer.choices import Choices
 from longpkit.widgets.explorer.state import Exploration, fit_of, is_selection
 
 if TYPE_CHECKING:
@@ -55,21 +57,19 @@ class View:
         if self.kind == "trajectories":
             return partial(_trajectories, state.study, state.target, **options)
         if self.kind == "prior":
-            return partial(_prior, state.study, state.choices.model(), self.prior)
+            return partial(_prior, state.study, state.choices, self.prior)
         if state.result is None:
             raise NothingToDraw("There is no fit to draw yet.")
         return partial(self._of_result, state.result, options)
 
     def _of_result(self, result: Any, options: dict[str, Any]) -> Figure:
-        from longpkit.plots.catalogue import applies, covariates_for
+        from longpkit.plots.catalogue import applies
 
         fit = fit_of(result)
         if not applies(self.kind, result):
             if self.kind == "trail" and is_selection(result):
                 raise NothingToDraw("No covariate was on offer, so there was nothing to select.")
             raise NothingToDraw(_NOT_YET[self.kind])
-        if (name := options.get("covariate")) and name not in covariates_for(self.kind, fit):
-            raise NothingToDraw(f"This model has no such figure of {name}. Choose “automatic”.")
         if self.highlight not in set(fit.data.samples[fit.data.subject]):
             options = {name: value for name, value in options.items() if name != "highlight"}
         if self.kind == "cumulative":
@@ -103,7 +103,12 @@ def _trajectories(*arguments: Any, **options: Any) -> Figure:
     return plot_trajectories(*arguments, **options)
 
 
-def _prior(*arguments: Any) -> Figure:
+def _prior(study: Study, choices: Choices, key: str) -> Figure:
+    """A role is drawn for a parameter that follows it, and not one with a prior of its own."""
     from longpkit.plots.priors import plot_prior
 
-    return plot_prior(*arguments)
+    model = choices.model()
+    for name, role in model.roles.items():
+        if key in (name, role) and model.priors[name] == choices.prior(key):
+            return plot_prior(study, model, name)
+    raise NothingToDraw("No parameter uses this prior: each has its own, further down the list.")

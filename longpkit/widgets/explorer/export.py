@@ -3,19 +3,18 @@
 import re
 import shutil
 from collections.abc import Mapping
-from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import longpkit as lk
-from longpkit.files import zipped
+from longpkit.files import new_folder, zipped
 from longpkit.io.analysis import SOURCES, Analysis
 from longpkit.options import Selecting
 from longpkit.reports.scripts import fit_call, python_call, select_call
 from longpkit.widgets.explorer.choices import Choices
 from longpkit.widgets.explorer.origin import Origin
-from longpkit.widgets.explorer.state import Result, fit_of, is_selection
+from longpkit.widgets.explorer.state import Result, Shown, fit_of, is_selection
 
 SETTINGS_FILE = "analysis.toml"
 
@@ -23,18 +22,6 @@ SETTINGS_FILE = "analysis.toml"
 def file_stem(*parts: str) -> str:
     """A name that every file system takes."""
     return re.sub(r"[^\w-]+", "_", "-".join(parts))[:100]
-
-
-def new_folder(parent: Path, name: str) -> Path:
-    """Make a folder that did not exist: `name`, or else `name-2` and so on."""
-    for number in count(1):
-        folder = parent.absolute() / (name if number == 1 else f"{name}-{number}")
-        try:
-            folder.mkdir()
-        except FileExistsError:
-            continue
-        break
-    return folder
 
 
 def runnable(origin: Origin, choices: Choices) -> Origin:
@@ -96,13 +83,14 @@ class Keeper:
 
     @property
     def needs_copy(self) -> bool:
-        return not self._has_copy and (self._origin.analysis is None or bool(self._origin.scratch))
+        origin = self._origin
+        return not self._has_copy and (not origin.in_files or bool(origin.scratch))
 
     def files(self, choices: Choices | None = None) -> Analysis:
         """An analysis that reads the study, and still does with the covariates of `choices`."""
         origin = self._origin
-        if self._has_copy:
-            origin = Origin(origin.name, origin.study, analysis=self._copy)
+        if self._copy and self._has_copy:
+            origin = origin.in_copy(self._copy)
         origin = origin.with_files() if choices is None else runnable(origin, choices)
         assert origin.analysis is not None
         if origin.scratch is None:
@@ -137,10 +125,10 @@ class Keeper:
         return f"import longpkit as lk\n\n{reading}\n{fitting}\nprint(result)\n"
 
 
-def report(result: Result) -> bytes:
+def report(shown: Shown) -> bytes:
     """The target's HTML report, as `longpkit run` writes it."""
     with TemporaryDirectory() as folder:
-        lk.write_report(result, path := Path(folder) / "report.html")
+        lk.write_report(shown.result, path := Path(folder) / "report.html", context=shown.context)
         return path.read_bytes()
 
 

@@ -8,8 +8,9 @@ import ipywidgets as w
 
 from longpkit.core.progress import Progress
 from longpkit.errors import InputError
+from longpkit.files import new_folder
 from longpkit.widgets.explorer import export
-from longpkit.widgets.explorer.state import Exploration, Result, fit_of, is_selection
+from longpkit.widgets.explorer.state import Exploration, Shown, fit_of, is_selection
 from longpkit.widgets.toolkit.form import Form
 from longpkit.widgets.toolkit.pieces import Download, Downloads, column, row, say, show, text
 
@@ -70,23 +71,26 @@ class ExportPage:
         elif keeper.needs_copy:
             say(
                 self._copy,
-                "These data are in no table of yours, so an export that needs them saves a copy "
-                "in a new folder beside the notebook.",
+                "No table of yours holds these data as they are here, so an export that needs them "
+                "saves a copy in a new folder beside the notebook.",
             )
 
-    def _result(self) -> Result:
-        if self._state.result is None:
+    def _shown(self) -> Shown:
+        if self._state.shown is None:
             raise InputError(f"{self._state.target} has no fit to export yet.")
-        return self._state.result
+        return self._state.shown
 
     def _report(self) -> Callable[[Progress], tuple[str, bytes]]:
-        result, name = self._result(), f"{export.file_stem(self._state.target)}.html"
-        return lambda _: (name, export.report(result))
+        shown, name = self._shown(), f"{export.file_stem(self._state.target)}.html"
+        return lambda _: (name, export.report(shown))
 
     def _script(self) -> Callable[[Progress], tuple[str, bytes]]:
         name = f"{export.file_stem('fit', self._state.target)}.py"
         return self._text(
-            name, self._keeper.code(self._result(), self._state.choices, self._state.screen_options)
+            name,
+            self._keeper.code(
+                self._shown().result, self._state.choices, self._state.screen_options
+            ),
         )
 
     def _toml(self) -> Callable[[Progress], tuple[str, bytes]]:
@@ -101,7 +105,7 @@ class ExportPage:
         return lambda _: ("analysis.zip", export.zipped_bundle(origin, choices))
 
     def _save(self) -> None:
-        folder = export.new_folder(Path.cwd(), "longpkit-analysis")
+        folder = new_folder(Path.cwd(), "longpkit-analysis")
         export.write_bundle(self._state.origin, self._state.choices, folder)
         self._message.tell(
             [f"Saved analysis.toml and the data in {folder}. Run the command there."]

@@ -18,16 +18,15 @@ class Finder:
     def __init__(self, state: Exploration, form: Form, go_to: Callable[[str], None]) -> None:
         self._state, self._form, self._go_to = state, form, go_to
         self._lists: Mapping[str, list[str] | None] = {"All targets": None}
-        self.among = form.menu(self._lists, lambda _: self._search(jump=True))
+        self.among = form.menu(self._lists, lambda _: self._search(jump=True), description="List")
         self.search = form.on(
-            w.Text(placeholder="Protein id or gene name"), lambda _: self._search()
+            w.Text(description="Search", placeholder="Protein id or gene name"),
+            lambda _: self._search(),
         )
         self.search.on_msg(form.message.guard(lambda: self._search(jump=True)))  # Enter
-        self.matches = form.on(w.Select(rows=5), go_to)
-        self.previous = form.button(
-            "", lambda: self._step(-1), icon="chevron-up", tooltip="Previous"
-        )
-        self.next = form.button("", lambda: self._step(1), icon="chevron-down", tooltip="Next")
+        self.matches = form.on(w.Select(description="Target", rows=5), go_to)
+        self.previous = form.button("Previous", lambda: self._step(-1), icon="chevron-up")
+        self.next = form.button("Next", lambda: self._step(1), icon="chevron-down")
         self._count = text(classes="lk-label")
         self.box = column(
             row(text("Target", "lk-heading lk-grow"), self._count),
@@ -37,18 +36,22 @@ class Finder:
             classes="lk-card lk-finder",
         )
         self._listed: list[str] = []
-        self.rank()
+        self._rank()
 
-    def rank(self) -> None:
-        """Order the list by the screen, once there is one. The target on view stays."""
-        if self._state.ranking is not None:
-            self._lists = self._state.ranking.lists
+    def _rank(self) -> None:
+        """Order the list by the latest screen. The target on view and its covariate's list stay."""
+        self._ranking, chosen = self._state.ranking, self.among.value.rpartition(":")[0]
+        if self._ranking is not None:
+            self._lists = self._ranking.lists
+        same = next((name for name in self._lists if name.rpartition(":")[0] == chosen), None)
         with self._form.quietly():
-            offer(self.among, list(self._lists), "All targets")
-        show(self.among, self._state.ranking)
-        self._found = self._state.find(self.search.value, self._lists["All targets"])
+            offer(self.among, [(name, name) for name in self._lists], same)
+        show(self.among, self._ranking)
+        self._found = self._state.find(self.search.value, self._lists[self.among.value])
 
     def sync(self) -> None:
+        if self._ranking is not self._state.ranking:
+            self._rank()
         found, target, labels = self._found, self._state.target, self._state.study.labels
         place = found.index(target) if target in found else None
         first = (place or 0) // LISTED * LISTED

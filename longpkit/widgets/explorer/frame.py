@@ -139,12 +139,15 @@ class Explorer(w.Box):
         from longpkit.widgets.explorer.export import Keeper
         from longpkit.widgets.explorer.workbench import Workbench
 
+        tab = self.workbench.tabs.bar.value if self.workbench else None
         if self.workbench is not None:
             self.workbench.stop()
         old = [page.box for page in (self.workbench, self.export_page) if page]
         self.export_page, self._keeper = None, Keeper(state.origin)
         with sharing_layout():
             self.workbench = Workbench(state, self._form, self._result_changed)
+        if state.origin.read_anew:
+            self.workbench.tabs.bar.value = tab
         if self.data_page is not None:
             self.data_page.show(state.origin)
         self._show_page()
@@ -187,6 +190,8 @@ class Explorer(w.Box):
             self.data_page = DataPage(self._form, self._load, self._origin, self._explore)
             if origin is not None:
                 self.data_page.show(origin)
+        elif self.data_page is not None and self.data_page.failed and origin is not None:
+            self.data_page.show(origin)  # the user has left the files that could not be read
         if name == "Export" and self.export_page is None and origin is not None:
             from longpkit.widgets.explorer.export_page import ExportPage
 

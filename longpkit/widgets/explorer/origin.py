@@ -7,19 +7,38 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
 import longpkit as lk
 from longpkit.errors import InputError
 from longpkit.io.analysis import SOURCES, Analysis, read_analysis
+from longpkit.io.sources import Source
 from longpkit.notes import DataWarning
 from longpkit.study.covariates import offered_covariates
 from longpkit.study.preparation import Preparation
 from longpkit.study.study import Study
 from longpkit.study.tidying.layout import Layout
-from longpkit.widgets.explorer.hits import Hits
+from longpkit.widgets.toolkit.upload import uploads
+
+if TYPE_CHECKING:
+    from longpkit.reports.finished_run import Run
+
+
+class Reading(NamedTuple):
+    """How to read a study. A role may be "none", and what is None is worked out.
+
+    `hints` are settings of a `Source`, for every file.
+    """
+
+    subject: str | None
+    time: str | None
+    preparation: Preparation
+    layout: Layout
+    samples: Source | None
+    targets: Source | None
+    hints: dict[str, Any]
 
 
 @dataclass
@@ -30,7 +49,8 @@ class Origin:
         options: The keyword arguments of `select` to start from.
         analysis: Reads the study again. None while the study exists only in memory.
         guessed_from: The files from which the analysis was worked out, if it was.
-        scratch: Holds the files, if they are uploads or copies that will vanish with the panel.
+        scratch: Holds the files, if they are copies that will vanish with the panel.
+        stamp: The size and date that the files had when they were read.
         code: A Python expression that gives the study, if one does without an analysis.
         prepared: Whether the files hold values that have been prepared already.
         read_anew: Whether this is the study before it, with other roles or preparation.
@@ -42,15 +62,26 @@ class Origin:
     analysis: Analysis | None = None
     guessed_from: Sequence[Path] = ()
     scratch: TemporaryDirectory[str] | None = None
-    run: Hits | None = None
+    stamp: Sequence[object] = ()
+    run: Run | None = None
     code: str = ""
     prepared: bool = False
     read_anew: bool = False
     note: str = ""
 
+    @property
+    def in_files(self) -> bool:
+        """Whether the analysis, if there is one, would still read this very study."""
+        return self.analysis is not None and self.stamp == _stamp(self.analysis)
+
     def with_files(self) -> Origin:
         """The same study with an analysis that reads it, written to scratch files if need be."""
-        return self if self.analysis is not None else self.as_tables()
+        return self if self.in_files else self.as_tables()
+
+    def in_copy(self, analysis: Analysis) -> Origin:
+        """The same study, which this analysis reads from other files."""
+        stamp = _stamp(analysis)
+        return replace(self, analysis=analysis, stamp=stamp, guessed_from=(), scratch=None)
 
     def as_tables(self) -> Origin:
         """The same study, read from plain tables of its prepared values."""
@@ -80,23 +111,28 @@ class Origin:
             preparation=Preparation(log="none"),
             derived_from={name: list(ids) for name, ids in study.derived_from.items()},
         )
-        return replace(self, analysis=analysis, guessed_from=(), scratch=scratch, prepared=True)
+        return replace(self.in_copy(analysis), scratch=scratch, prepared=True)
 
-    def read_again(self, subject: str, time: str, preparation: Preparation) -> Origin:
-        """The same data with other roles or another preparation."""
+    def read_again(self, how: Reading) -> Origin:
+        """The same files as they are now, read in another way."""
         if self.guessed_from:
-            origin = open_files(self.guessed_from, self.scratch, subject, time, preparation)
-            return replace(origin, read_anew=True)
-        before = self.with_files()
-        assert before.analysis is not None
-        covariates = before.analysis.covariates
+            return replace(open_files(self.guessed_from, how), read_anew=True)
+        before = self if self.analysis else self.as_tables()
+        old = before.analysis
+        assert old is not None
+        subject, time = (None if name == "none" else name for name in (how.subject, how.time))
+        covariates = old.covariates
         if covariates is not None:
-            old_events = before.analysis.preparation.events
-            covariates = {k: v for k, v in covariates.items() if k not in {*old_events, subject}}
-            covariates |= {name: {} for name in (time, *preparation.events)}
-        analysis = before.analysis.replace(
-            subject=subject, time=time, preparation=preparation, covariates=covariates
+            dropped = {*old.preparation.events, subject}
+            covariates = {k: v for k, v in covariates.items() if k not in dropped}
+            covariates |= {name: {} for name in (time, *how.preparation.events) if name}
+        analysis = old.replace(
+            subject=subject, time=time, preparation=how.preparation, covariates=covariates
         )
+        if not before.prepared:
+            tables = {"samples": how.samples or old.samples, "targets": how.targets}
+            tables = {key: table and table.replace(**how.hints) for key, table in tables.items()}
+            analysis = analysis.replace(layout=how.layout, **tables)
         return replace(before._reading(analysis), options={}, read_anew=True)
 
     def with_column_moved(self, name: str) -> Origin:
@@ -151,7 +187,8 @@ class Origin:
 def open_source(source: Any = None) -> Origin:
     """From nothing (the demo), a Study, an Analysis, a Run, or one or several paths."""
     if source is None:
-        return Origin("Demo study (simulated)", lk.demo_study(), code="lk.demo_study()")
+        note = "The files that you uploaded are kept under Data." * bool(uploads())
+        return Origin("Demo study (simulated)", lk.demo_study(), code="lk.demo_study()", note=note)
     if isinstance(source, Study):
         return Origin("Your study", source)
     if isinstance(source, Analysis):
@@ -163,20 +200,14 @@ def open_source(source: Any = None) -> Origin:
     if isinstance(source, lk.Run):
         folder = source.folder.resolve()
         code, name = f"lk.open_run({str(folder)!r}).study", f"{folder.name} (a finished run)"
-        return Origin(name, source.study, dict(source.options), run=Hits(source), code=code)
+        return Origin(name, source.study, dict(source.options), run=source, code=code)
     raise InputError(
         f"The explorer cannot open this {type(source).__name__}. Give it a Study, such as "
         "lk.read_study(table, subject=..., time=...) returns, or the path of a file or of a run."
     )
 
 
-def open_files(
-    paths: Sequence[Path],
-    scratch: TemporaryDirectory[str] | None = None,
-    subject: str | None = None,
-    time: str | None = None,
-    preparation: Preparation | None = None,
-) -> Origin:
+def open_files(paths: Sequence[Path], how: Reading | None = None) -> Origin:
     """From a run's folder, an analysis.toml, a LonGP project, or up to three tables."""
     from longpkit.io.guess import guess_analysis
 
@@ -188,11 +219,16 @@ def open_files(
         return open_source(lk.open_run(paths[0]))
     if settings := settings_file(paths):
         analysis = read_analysis(settings)
-        return replace(_from_analysis(analysis, analysis.samples.file.name), scratch=scratch)
+        return _from_analysis(analysis, analysis.samples.file.name)
+    given = how._asdict() if how else {}
+    hints = given.pop("hints", {})
+    named = {k: given[k].replace(**hints) for k in ("samples", "targets") if given.get(k)}
+    own = {table.file: table.replace(sheet=None) for table in named.values()}
+    sources = [own.get(path, Source(file=path, **hints)) for path in paths]
     with _quiet():
-        analysis, study = guess_analysis(paths, subject or None, time or None, preparation)
+        analysis, study = guess_analysis(sources, **(given | named))
     name = ", ".join(path.name for path in paths)
-    return Origin(name, study, analysis.select_options(), analysis, paths, scratch)
+    return Origin(name, study, analysis.select_options(), analysis, paths, stamp=_stamp(analysis))
 
 
 def settings_file(paths: Sequence[Path]) -> Path | None:
@@ -211,7 +247,13 @@ def settings_alone(paths: Sequence[Path]) -> Analysis | None:
 
 def _from_analysis(analysis: Analysis, name: str) -> Origin:
     with _quiet():
-        return Origin(name, analysis.read_study(), analysis.select_options(), analysis)
+        stamp, study = _stamp(analysis), analysis.read_study()
+    return Origin(name, study, analysis.select_options(), analysis, stamp=stamp)
+
+
+def _stamp(analysis: Analysis) -> list[object]:
+    files = [source.file for key in SOURCES if (source := getattr(analysis, key))]
+    return [file.exists() and (file.stat().st_size, file.stat().st_mtime_ns) for file in files]
 
 
 @contextmanager

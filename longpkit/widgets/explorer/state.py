@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeIs
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeIs
 
 import pandas as pd
 
@@ -10,19 +10,36 @@ import longpkit as lk
 from longpkit.core.progress import Progress
 from longpkit.errors import listing
 from longpkit.widgets.explorer.choices import Choices
-from longpkit.widgets.explorer.hits import Hits, Ranking
 from longpkit.widgets.explorer.origin import Origin
+from longpkit.widgets.explorer.ranking import Ranking
 
 if TYPE_CHECKING:
     from longpkit.core.gp.fitted import Fit
+    from longpkit.core.gp.model.terms import Model
     from longpkit.core.screen.screened import Screen
     from longpkit.core.selection.chosen import Selection
 
 type Result = Fit | Selection
-type Job = Callable[[Progress], Result]
+type Job = Callable[[Progress], Shown]
 
 # Slow results are remembered, so that a look at the next protein does not lose them.
 REMEMBERED = 20
+
+
+class Screening(NamedTuple):
+    """A screen of the study, with the options that made it. Runs in format 1 stored no screen."""
+
+    screen: Screen | None
+    options: dict[str, Any]
+    ranking: Ranking
+
+
+class Shown(NamedTuple):
+    """A result with the screen that it used, and with its run's context if the run saved it."""
+
+    result: Result
+    screening: Screening | None = None
+    context: dict[str, Any] | None = None
 
 
 def fit_of(result: Result) -> Fit:
@@ -53,17 +70,35 @@ class Exploration:
                     "ones that matter to you."
                 )
         self.choices = choices or self.first_choices
-        self.result: Result | None = None
-        self._loaded: Result | None = None
-        self.pinned: Fit | None = None
-        self._remembered: dict[str, tuple[Choices, Result]] = {}
-        self.screen: Screen | None = None
-        self.screen_options: dict[str, Any] = {}
-        self.ranking: Ranking | None = None
-        if origin.run is not None:
-            self.screen = origin.run.run.screen
-            self.ranking = self._ranked(origin.run.run.effects)
+        self.shown: Shown | None = None
+        self.pinned: Model | None = None
+        self._remembered: dict[str, tuple[Choices, Shown]] = {}
+        self._of_run: Screening | None = None
+        if (run := origin.run) is not None:
+            ranking = Ranking(run.effects, self.study)
+            self._of_run = Screening(run.screen, self.first_choices.options(), ranking)
+        self.screening = self._of_run  # the latest, which the next fit uses
         self.go_to(target or self._first_target())
+
+    @property
+    def result(self) -> Result | None:
+        return self.shown.result if self.shown else None
+
+    @property
+    def screen(self) -> Screen | None:
+        return self.screening.screen if self.screening else None
+
+    @property
+    def ranking(self) -> Ranking | None:
+        """What orders the list of targets. A run's hits stay, whatever is tried on them."""
+        screening = self._of_run or self.screening
+        return screening.ranking if screening else None
+
+    @property
+    def screen_options(self) -> dict[str, Any]:
+        """What makes the screen of the result on view again; nothing, if that is the run's."""
+        used = self.shown.screening if self.shown else None
+        return used.options if used and used is not self._of_run else {}
 
     @property
     def label(self) -> str:
@@ -78,78 +113,103 @@ class Exploration:
     @property
     def from_run(self) -> bool:
         """Whether the result on view is the one that the run saved."""
-        return self.result is not None and self.result is self._loaded
+        return self.shown is not None and self.shown.context is not None
+
+    @property
+    def can_screen(self) -> bool:
+        """A run may hold only its hits, whose q-values among themselves would mean nothing."""
+        run, held = self.origin.run, self.study.targets.shape[1]
+        return held > 1 and (run is None or held == len(run.targets))
 
     def moved_to(self, origin: Origin) -> Exploration:
         """The state for another study. If it is this one read again, what still applies is kept."""
-        target = self.target if self.target in origin.study.targets and not origin.run else None
-        choices = self.choices.carried_to(origin.study) if origin.read_anew else None
-        return Exploration(origin, target, choices)
+        study = origin.study
+        target = self.target if self.target in study.targets and not origin.run else None
+        if not origin.read_anew:
+            return Exploration(origin, target)
+        state = Exploration(origin, target, self.choices.carried_to(study))
+        if self.pinned is not None and set(self.pinned.covariates) <= set(study.samples):
+            state.pinned = self.pinned
+        same_samples = study.samples.filter(self.study.samples.columns).equals(self.study.samples)
+        if same_samples and study.targets.equals(self.study.targets):
+            state._remembered, state.screening = self._remembered, self.screening
+        elif self._remembered:
+            state.cautions.append("The data changed, so the earlier fits no longer apply.")
+        return state
 
     def go_to(self, target: str) -> None:
-        self.target, self.result = str(self.study.target(target).name), None
+        self.target, self.shown = str(self.study.target(target).name), None
 
     def choose(self, choices: Choices) -> None:
         """Change the choices. A result stays only if they could not have changed it."""
         if self.result is not None and not _still_holds(self.result, self.choices, choices):
-            self.result = None
+            self.shown = None
         self.choices = choices
+        if self.follows_run:
+            self.screening = self._of_run
 
-    def accept(self, result: Result) -> None:
+    def back_to_run(self) -> None:
+        """Return to the run's settings, and to its result for this target."""
+        self._remembered.pop(self.target, None)
+        self.shown = None
+        self.choose(self.first_choices)
+
+    def accept(self, shown: Shown) -> None:
         """Take the result of the latest job."""
-        self.result = result
-        if fit_of(result).method == "mcmc" and result is not self._loaded:
+        self.shown, self.screening = shown, shown.screening or self.screening
+        if fit_of(shown.result).method == "mcmc" and not self.from_run:
             self._remembered.pop(self.target, None)
-            self._remembered[self.target] = self.choices, result
+            self._remembered[self.target] = self.choices, shown
             if len(self._remembered) > REMEMBERED:
                 del self._remembered[next(iter(self._remembered))]
 
-    def screening(self) -> Callable[[Progress], tuple[Screen, dict[str, Any]]]:
-        """Screen the whole study with the covariates as they are now."""
+    def screening_job(self) -> Callable[[Progress], Screening]:
+        """Screen the whole study with the choices as they are now."""
         study, options = self.study, self.choices.options()
-        return lambda progress: (lk.screen(study, **options, jobs=1, progress=progress), options)
 
-    def accept_screen(self, screen: Screen, options: dict[str, Any]) -> None:
+        def job(progress: Progress) -> Screening:
+            screen = lk.screen(study, **options, jobs=1, progress=progress)
+            return Screening(screen, options, Ranking(screen.effects, study))
+
+        return job
+
+    def accept_screen(self, screening: Screening) -> None:
         """A preview is made again with what the screen taught. Slower results stay as they are."""
-        if self.screen is None:  # a selection may have made a newer one meanwhile
-            self._keep_screen(screen, options)
-        if screen.pooled and self.result is not None and fit_of(self.result).method == "ccd":
-            self.result = None
+        self.screening = self.screening or screening  # a selection may have made a newer one
+        if self.result is None or fit_of(self.result).method == "ccd":
+            self.shown = None
 
     def quickest(self) -> Job:
         """The best result that takes no waiting: remembered, saved by the run, or a preview."""
         run, target = self.origin.run, self.target
         if known := self._remembered.get(target):
-            choices, result = known
-            if _still_holds(result, choices, self.choices):
-                return lambda _: result
-        if run is not None and self.follows_run and target in run.finished:
-            return lambda _: self._load(run, target)
+            choices, shown = known
+            if _still_holds(shown.result, choices, self.choices):
+                return lambda _: shown
+        if run is not None and self.follows_run and run.table.at[target, "model"]:
+            return lambda _: Shown(run.load(target), self._of_run, run.context(target))
         return self.fitting("ccd")
 
-    def fitting(self, method: str) -> Job:
-        """Fit every covariate that is offered or forced."""
-        arguments = self.study, self.target, self.choices.model()
+    def fitting(self, method: str, model: Model | None = None) -> Job:
+        """Fit a model: by default, that of every covariate that is offered or forced."""
+        arguments, used = (self.study, self.target, model or self.choices.model()), self.screening
         options: dict[str, Any] = {"method": method, "seed": self.choices.settings.seed}
         options["screen"] = self.screen
-        return lambda progress: lk.fit(*arguments, **options, progress=progress)
+        return lambda progress: Shown(lk.fit(*arguments, **options, progress=progress), used)
 
     def selecting(self) -> Job:
         """Select as a run of these choices would, so a screen of other choices is made again."""
         arguments, options = (self.study, self.target), self.choices.options()
-        screening = self.screening()
+        latest, screening = self.screening, self.screening_job()
 
-        def select(progress: Progress) -> Result:
-            own = self.origin.run is None and self.study.targets.shape[1] > 1
-            if own and options != self.screen_options:
-                self._keep_screen(*screening(progress))
-            return lk.select(*arguments, **options, screen=self.screen, progress=progress)
+        def select(progress: Progress) -> Shown:
+            used = latest
+            if used is None or used.options != options:
+                used = screening(progress) if self.can_screen else None
+            screen = used.screen if used else None
+            return Shown(lk.select(*arguments, **options, screen=screen, progress=progress), used)
 
         return select
-
-    def _keep_screen(self, screen: Screen, options: dict[str, Any]) -> None:
-        self.screen, self.screen_options = screen, options
-        self.ranking = self._ranked(screen.effects)
 
     def find(self, query: str = "", among: list[str] | None = None) -> list[str]:
         """Targets whose id or gene name holds the query: exact matches, then beginnings."""
@@ -164,13 +224,6 @@ class Exploration:
     def _names(self) -> pd.Series:
         labels = self.study.labels.fillna("").astype(str)
         return (";" + labels.index.astype(str) + ";" + labels + ";").str.casefold()
-
-    def _load(self, run: Hits, target: str) -> Result:
-        self._loaded = run.load(target)
-        return self._loaded
-
-    def _ranked(self, effects: pd.DataFrame) -> Ranking:
-        return Ranking(effects, self.study.targets.columns, self.study.time)
 
     def _first_target(self) -> str:
         """The strongest hit of a run, or else the first target that is well observed."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import ipywidgets as w
 
@@ -27,6 +27,9 @@ from longpkit.widgets.toolkit.pieces import (
     styled,
 )
 from longpkit.widgets.toolkit.runner import Runner
+
+if TYPE_CHECKING:
+    from longpkit.core.gp.fitted import Fit
 
 # Each tab's figures, by their names in the catalogue of plots.
 TABS: dict[str, dict[str, str]] = {
@@ -57,7 +60,7 @@ class Tabs:
         samples, subject = state.study.samples, state.study.subject
         numeric = [c for c in samples.select_dtypes("number") if samples[c].nunique() > 2]
         self.menus = {
-            "covariate": self._menu("covariate", "automatic", list(state.choices.covariates)),
+            "covariate": form.menu([], lambda name: self._look(covariate=name)),
             "x": self._menu("x", "automatic", [name for name in numeric if name != subject]),
             "color": self._menu("color", "automatic", list(state.choices.covariates)),
             "highlight": self._menu("highlight", "nobody", levels(samples[subject])),
@@ -117,6 +120,8 @@ class Tabs:
         for name, box in self._fields.items():
             applies = name != "measured" or (state.screen is not None and state.screen.pooled)
             show(box, applies and name in TAKES.get(self.view.kind, ()))
+        if "covariate" in TAKES.get(self.view.kind, ()) and state.result is not None:
+            self._offer_covariates(fit_of(state.result))
         show(self.terms, self.view.kind == "cumulative")
         if self.view.kind == "cumulative" and state.result is not None:
             terms = fit_of(state.result).model.terms
@@ -129,6 +134,16 @@ class Tabs:
         self._drawn = ()
         self.figure.clear(caption)
         show(self.downloads, False)
+
+    def _offer_covariates(self, fit: Fit) -> None:
+        """Only those that this kind of figure can show."""
+        from longpkit.plots.catalogue import covariates_for
+
+        menu, names = self.menus["covariate"], covariates_for(self.view.kind, fit)
+        with self._form.quietly():
+            offer(menu, [(name, name) for name in names], self.view.covariate)
+        self.view = replace(self.view, covariate=menu.value)
+        show(self._fields["covariate"], names)
 
     def _draw(self) -> None:
         state, view = self._state, self.view

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from html import escape
-from typing import TYPE_CHECKING, Any
 
 import ipywidgets as w
 
@@ -10,14 +9,11 @@ from longpkit.core.progress import Progress
 from longpkit.widgets.explorer.choices import Choices
 from longpkit.widgets.explorer.covariate_controls import Covariates
 from longpkit.widgets.explorer.finder import Finder
-from longpkit.widgets.explorer.state import Exploration, Job, Result, fit_of, is_selection
+from longpkit.widgets.explorer.state import Exploration, Job, Screening, Shown, fit_of, is_selection
 from longpkit.widgets.explorer.tabs import Tabs
 from longpkit.widgets.toolkit.form import Form
-from longpkit.widgets.toolkit.pieces import Message, Task, column, row, say, styled, text
+from longpkit.widgets.toolkit.pieces import Message, Task, column, row, say, show, styled, text
 from longpkit.widgets.toolkit.runner import Runner
-
-if TYPE_CHECKING:
-    from longpkit.core.screen.screened import Screen
 
 _STARTING = (
     "Starting the engine. The first time after installing, it compiles itself, which takes under "
@@ -57,17 +53,20 @@ class Workbench:
         self.pin = form.button(
             "Pin", self._pin, icon="thumb-tack", tooltip="Keep this model, to compare others with"
         )
+        self.back = form.button(
+            "Back to the run", self._back, tooltip="Show the run's settings and result again"
+        )
         self.title, self.formula = w.HTML(), w.HTML()
-        self.outcome, self.notes, self.finding = Message(), Message(), Message()
-        actions = row(self.select, self.sample, self.pin, classes="lk-tight")
+        self.outcome, self.notes, self.finding = Message(), Message(), w.HTML()
+        actions = row(self.back, self.select, self.sample, self.pin, classes="lk-tight")
         main = column(
             row(styled(self.title, "lk-target"), actions),
             styled(self.formula, "lk-formula"),
             self.task,
             self.outcome,
+            styled(self.finding, "lk-finding"),
             self.tabs.box,
             self.notes,
-            self.finding,
             classes="lk-main",
         )
         side = column(self.finder.box, self._screening, self.covariates.box, classes="lk-side")
@@ -76,13 +75,14 @@ class Workbench:
         self.finder.sync()
         self.covariates.sync(state.choices)
         self._refresh()
-        if state.ranking is None and state.study.targets.shape[1] > 1:
-            self._screener.submit(state.screening(), self._screened)
+        if state.screening is None and state.can_screen:
+            self._screener.submit(state.screening_job(), self._screened)
 
     def go_to(self, target: str) -> None:
         if target != self.state.target:
             self.state.go_to(target)
             self.tabs.blank()
+            self._tell([])
             self.task.cancel()
             self._refresh()
         self.finder.sync()
@@ -106,27 +106,42 @@ class Workbench:
         self._screener.cancel()
         self.tabs.blank()
 
-    def _screened(self, outcome: tuple[Screen, dict[str, Any]]) -> None:
-        self.state.accept_screen(*outcome)
-        say(self._screening, repr(outcome[0]).splitlines()[0])
-        self.finder.rank()
+    def _screened(self, screening: Screening) -> None:
+        self.state.accept_screen(screening)
+        say(self._screening, repr(screening.screen).splitlines()[0])
         self.finder.sync()
         self._refresh()
 
     def _refresh(self) -> None:
         if self.state.result is None:
-            self._previewer.submit(_with_components(self.state.quickest()), self._accept)
+            self.finding.add_class("lk-stale")
+            self._previewer.submit(_described(self.state.quickest()), self._accept)
         self._sync_result()
 
     def _start(self, stage: str, job: Job) -> None:
-        self.task.start(stage, _with_components(job), self._accept)
+        self.task.start(stage, _described(job), self._accept)
 
-    def _accept(self, result: Result) -> None:
+    def _accept(self, described: tuple[Shown, list[str]]) -> None:
+        shown, sentences = described
         self._previewer.cancel()
-        self.state.accept(result)
+        self.state.accept(shown)
+        self._tell(sentences)
+        self.finder.sync()
         self._sync_result()
 
+    def _tell(self, sentences: list[str]) -> None:
+        lines = "".join(f"<p>{escape(sentence)}</p>" for sentence in sentences)
+        self.finding.value = f'<div role="status" tabindex="0" aria-label="Effects">{lines}</div>'
+        self.finding.remove_class("lk-stale")
+
+    def _back(self) -> None:
+        self.task.cancel()
+        self.state.back_to_run()
+        self.covariates.sync(self.state.choices)
+        self._refresh()
+
     def _failed(self, words: str) -> None:
+        self._tell([])
         self._sync_result()
         if self.tabs.view.needs_fit:
             self.tabs.blank()
@@ -134,7 +149,7 @@ class Workbench:
 
     def _pin(self) -> None:
         if self.state.result is not None:
-            self.state.pinned = fit_of(self.state.result)
+            self.state.pinned = fit_of(self.state.result).model
             self.tabs.bar.value = "Compare"
             self._sync_result()
 
@@ -158,12 +173,15 @@ class Workbench:
             if state.target in state.study.derived_from.get(name, ())
         ]
         self.notes.tell(cautions, "caution")
-        run = state.origin.run if state.follows_run else None
-        saved = run is not None and state.from_run
-        outcome = ["From the run, not refitted."] if saved else self._outcome()
-        outcome += [state.ranking.q_values(state.target)] if state.ranking else []
+        left_run = state.origin.run is not None and not state.from_run
+        show(self.back, left_run and (result is not None or not state.follows_run))
+        outcome = ["From the run, not refitted."] if state.from_run else self._outcome()
+        if left_run and result is not None:
+            outcome.insert(0, "Fitted here: this is not the run's result.")
+        if (screening := state.screening) is not None:
+            earlier = screening.options != state.choices.options()
+            outcome.append(screening.ranking.q_values(state.target, earlier))
         self.outcome.tell([" ".join(outcome)] if outcome else [])
-        self.finding.tell(run.findings.get(state.target, []) if run and saved else [])
         self._changed()
 
     def _status(self) -> tuple[str, str]:
@@ -190,13 +208,15 @@ class Workbench:
         return [f"{outcome} {_NO_ERROR_RATE}" if kept and not state.ranking else outcome]
 
 
-def _with_components(job: Job) -> Job:
-    """A fit works its components out on first use. That must not be on the panel's thread."""
+def _described(job: Job) -> Callable[[Progress], tuple[Shown, list[str]]]:
+    """A job's result with its effects in words. Neither those nor the components that they need
+    must be worked out on the panel's thread."""
 
-    def both(progress: Progress) -> Result:
-        result = job(progress)
+    def both(progress: Progress) -> tuple[Shown, list[str]]:
+        from longpkit.reports.findings import describe
+
+        shown = job(progress)
         progress("Splitting into components", 1.0)
-        _ = fit_of(result).components
-        return result
+        return shown, describe(shown.result, shown.context or {})
 
     return both

@@ -64,7 +64,7 @@ class ProgressionForm(w.Box):
         # A description is typeset as mathematics between dollar signs.
         label, chosen = name.replace("$", "＄"), name in self._state.directions
         use = self._form.tick(label, self._read_rows, value=chosen, tooltip=name)
-        way = self._form.menu(SIGNS, self._read_rows, tooltip=f"Direction of {name}")
+        way = self._form.menu(SIGNS, self._read_rows, description=f"Direction of {label}")
         way.layout.width = "84px"
         self.rows[name] = use, way
         self._list.children += (row(styled(use, "lk-grow"), way),)

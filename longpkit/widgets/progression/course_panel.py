@@ -178,11 +178,10 @@ class ProgressionPanel(w.Box):
             if caught:
                 self.message.tell((str(warning.message) for warning in caught), "caution")
 
-    def _uploaded(self, paths: list[Path], scratch: object) -> None:
+    def _uploaded(self, paths: list[Path]) -> None:
         if len(paths) != 1:
             raise InputError("Drop one table, with a row per visit.")
         self.load(paths[0])
-        self._scratch = scratch  # Its other sheets may be wanted.
 
     def _changed(self) -> None:
         """A new β needs no new search, so it applies at once. All else waits for Fit."""

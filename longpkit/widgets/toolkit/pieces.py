@@ -74,7 +74,9 @@ def say(paragraph: w.HTML, words: str) -> None:
 
 
 def field[W: w.DOMWidget](label: str, control: W, classes: str = "") -> w.Box:
-    """A control under its label, which is never cut short."""
+    """A control under its label, which is never cut short. Screen readers get the description."""
+    if control.has_trait("description"):
+        control.description = label
     return column(text(label, "lk-label"), control, classes=f"lk-field {classes}")
 
 
@@ -87,19 +89,24 @@ def panel(*children: w.Widget) -> w.Box:
     """The outermost box of a panel. It brings the style sheet, which follows JupyterLab's theme."""
     css = Path(__file__).with_name("panel.css").read_text(encoding="utf-8")
     sheet = styled(w.HTML(f"<style>{css}</style>"), "lk-hidden")
-    return column(sheet, *children, styled(_KeyGuard(), "lk-hidden"), classes="lk-panel")
+    return column(sheet, *children, styled(_PageGuard(), "lk-hidden"), classes="lk-panel")
 
 
-class _KeyGuard(anywidget.AnyWidget):
-    """Keeps keys in the panel: to JupyterLab, an X typed in a menu would mean "cut this cell"."""
+class _PageGuard(anywidget.AnyWidget):
+    """Keeps keys in the panel: to JupyterLab, an X typed in a menu would mean "cut this cell".
+    Also scrolls to each new error, which panel.css announces with an animation."""
 
     _esm = """
     export default {
       render() {
         const guard = ({ target }) =>
           target.closest?.(".lk-panel") && target.setAttribute("data-lm-suppress-shortcuts", "");
-        document.addEventListener("focusin", guard);
-        return () => document.removeEventListener("focusin", guard);
+        const reveal = ({ animationName, target }) =>
+          animationName === "lk-appear" && target.scrollIntoView({ block: "nearest" });
+        const ending = new AbortController();
+        document.addEventListener("focusin", guard, { signal: ending.signal });
+        document.addEventListener("animationstart", reveal, { signal: ending.signal });
+        return () => ending.abort();
       },
     };
     """
@@ -117,7 +124,7 @@ class FigureView(w.Box):
     """One picture and its caption, replaced in place, so that nothing piles up."""
 
     def __init__(self) -> None:
-        self.image, self.caption = w.Image(format="png"), text()
+        self.image, self.caption = w.Image(format="png", tooltip="Figure"), text()
         super().__init__([self.image, self.caption])
         styled(self, "lk-column lk-figure")
         self.clear()
@@ -184,7 +191,7 @@ class Task(w.Box):
         """`ended` is called whenever a job stops: done, failed or cancelled."""
         self._failed, self._ended = failed, ended
         self._runner = Runner(self._fail, self._advance)
-        self._bar, self._stage = w.FloatProgress(max=1), text()
+        self._bar, self._stage = w.FloatProgress(max=1, description="Progress"), text()
         self.cancel_button = w.Button(description="Cancel")
         self.cancel_button.on_click(lambda _: self.cancel())
         super().__init__([self._bar, self.cancel_button, self._stage])

@@ -23,3 +23,14 @@ def own_folder(tmp_path, monkeypatch):
 def no_pictures(monkeypatch):
     """For tests of everything but the figures, which take most of the time."""
     monkeypatch.setattr("longpkit.widgets.explorer.tabs.Tabs._draw", lambda self: None)
+
+
+@pytest.fixture
+def screened():
+    """Lets panels screen their study, which takes most of the time of opening one."""
+
+
+@pytest.fixture(autouse=True)
+def unscreened(request, monkeypatch):
+    if "screened" not in request.fixturenames:
+        monkeypatch.setattr("longpkit.widgets.explorer.state.Exploration.can_screen", False)

@@ -2,20 +2,22 @@
 
 import asyncio
 import gc
+import re
 import threading
 import weakref
+from html import unescape
 
+import ipywidgets as w
 import numpy as np
 import pytest
 from ipywidgets.widgets.widget import _instances as live_widgets
 
 import longpkit as lk
 from longpkit.core.gp.model.prior_families import FAMILIES
-from longpkit.widgets.explorer.compare_tab import compare
 from longpkit.widgets.explorer.tabs import TABS
 
 
-def test_every_tab_shows_a_figure_or_says_what_would_give_one(small):
+def test_every_tab_shows_a_figure_or_says_what_would_give_one(small, screened):
     explorer = lk.explore(small)
     bench, pictures = explorer.workbench, {}
     assert "Quick preview (CCD)" in bench.title.value
@@ -48,14 +50,70 @@ def test_switches_and_menus_reach_the_figure(small):
     assert tabs.view.switched_off == {"group"}
 
 
-def test_the_effects_tab_draws_the_covariate_that_is_chosen(small):
-    tabs = lk.explore(small).workbench.tabs
+def test_the_effects_tab_offers_only_what_it_can_draw():
+    bench = lk.explore().workbench
+    tabs, menu = bench.tabs, bench.tabs.menus["covariate"]
     tabs.bar.value = "Effects"
-    menu = tabs.menus["covariate"]
-    menu.label = "group"
-    assert tabs.view.drawing(tabs._state)().axes[0].get_title().startswith("group ")
-    menu.label = "age"
-    assert not tabs.figure.image.value
+    assert dict(menu.options).keys() == {"group", "sex"}
+    menu.value = "sex"
+    assert tabs.view.drawing(bench.state)().axes[0].get_title().startswith("sex ")
+    bench.covariates.rows["sex"].use.value = "out"
+    assert list(dict(menu.options)) == ["group"] and tabs.figure.image.value
+    tabs.kind.value = "event"
+    assert list(dict(menu.options)) == ["sinceOnset"] and tabs.figure.image.value
+
+
+def test_the_effect_is_stated_above_the_figure(small, no_pictures):
+    explorer = lk.explore(small)
+    bench = explorer.workbench
+    parts = bench.box.children[1].children
+    assert parts.index(bench.finding) < parts.index(bench.tabs.box)
+    for _ in range(2):
+        means = small.target(explorer.target).groupby(small.samples["group"]).mean()
+        size = re.search(r"case minus group control is (\S+) ", bench.finding.value)[1]
+        assert float(size.replace("−", "-")) == pytest.approx(means.diff().iloc[1] * -1, rel=0.25)
+        bench.finder.next.click()
+
+
+def test_every_control_has_a_label(small, no_pictures):
+    def controls(box):
+        for part in getattr(box, "children", ()):
+            yield from controls(part)
+        if isinstance(box, w.Dropdown | w.Select | w.Text | w.Checkbox | w.Button | w.ToggleButton):
+            yield box
+
+    explorer = lk.explore(small)
+    for tab in TABS:
+        explorer.workbench.tabs.bar.value = tab
+    explorer.pages.value, explorer.pages.value = "Data", "Export"
+    assert len(found := list(controls(explorer))) > 60
+    assert [control for control in found if not control.description] == []
+
+
+def test_the_prior_on_view_is_the_one_being_edited(small, no_pictures):
+    bench = lk.explore(small).workbench
+    bench.tabs.bar.value = "Priors"
+    priors = bench.tabs.priors
+    for key, value in [("age_lengthscale", "0.77"), ("lengthscale", "0.33")]:
+        priors.key.value, priors.family.value = key, "fixed"
+        priors.parameters["value"].value = value
+        texts = bench.tabs.view.drawing(bench.state)().findobj(lambda x: hasattr(x, "get_text"))
+        assert [x for x in texts if "Prior for" in x.get_text() and value in x.get_text()]
+
+
+def test_settings_survive_another_kernel_and_a_bad_seed(small, no_pictures):
+    explorer = lk.explore(small)
+    bench = explorer.workbench
+    age = bench.covariates.rows["age"]
+    age.kernel.value = "warped"
+    age.settings["steepness"].value = "0.25"
+    age.kernel.value = "se"
+    age.kernel.value = "warped"
+    assert "steepness=0.25" in str((fit := explorer.fit).model)
+    bench.tabs.bar.value = "Selection"
+    (seed := bench.tabs.selection.settings["seed"]).value = "1.5"
+    assert "whole number" in explorer.message.value
+    assert (seed.value, explorer.fit) == ("0", fit)
 
 
 def test_priors_reach_the_fit(small, no_pictures):
@@ -159,11 +217,24 @@ def test_a_pinned_model_is_compared_on_the_target_in_view(small, no_pictures):
     bench.finder.next.click()
     pinned = lk.fit(small, explorer.target, full, method="ccd")
     table = bench.tabs.comparison.table.value
-    for fit in (pinned, explorer.fit):
-        assert f"{float(fit.loo.sum()):.1f}" in table
-        assert f"{float(fit.scv.sum()):.1f}" in table
-    assert compare(pinned, explorer.fit).loc["SCV", "better"] < 0.05
-    assert "the pinned model is better" in table
+    gains = (explorer.fit.scv - pinned.scv).to_series().groupby(small.samples["id"]).sum()
+    assert f"{gains.sum():+.1f} ± {gains.sem() * len(gains):.1f}" in table
+    assert "The pinned model predicts better" in table
+    marked = re.findall("<mark>(.*?)</mark>", unescape(table))
+    assert marked == ["binary(group, on='case')", "se(age)*binary(group, on='case')"]
+
+
+def test_neither_the_method_nor_a_covariate_of_noise_wins_a_comparison(small, no_pictures):
+    samples = small.samples.assign(noise=np.random.default_rng(0).normal(size=len(small.samples)))
+    bench = lk.explore(lk.Study(samples, small.targets, subject="id", time="age")).workbench
+    table = bench.tabs.comparison.table
+    bench.pin.click()
+    bench.sample.click()
+    assert "No clear difference" in table.value and "+0.0 ± 0.0" in table.value
+    bench.covariates.rows["noise"].use.value = "out"
+    for _ in small.targets:
+        assert "No clear difference" in table.value and "(LOO)" in table.value
+        bench.finder.next.click()
 
 
 def test_changes_leave_no_widgets_or_fits_behind(small):

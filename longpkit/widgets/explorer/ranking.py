@@ -1,29 +1,27 @@
-"""A screen or a finished run, as the explorer browses it."""
+"""The targets of a screen or a finished run, in order of their evidence."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
-if TYPE_CHECKING:
-    from longpkit.core.selection.chosen import Selection
-    from longpkit.reports.finished_run import Run
+from longpkit.study.study import Study
 
 
 class Ranking:
     """A study's targets in lists that are worth stepping through, strongest first."""
 
-    def __init__(self, effects: pd.DataFrame, targets: pd.Index, time: str) -> None:
-        self._effects = effects[effects["target"].isin(targets)]
-        self._targets, self._time = targets, time
+    def __init__(self, effects: pd.DataFrame, study: Study) -> None:
+        self._targets, self._time = study.targets.columns, study.time
+        self._effects = effects[effects["target"].isin(self._targets)]
 
-    def q_values(self, target: str) -> str:
-        """The target's q-values in one sentence."""
+    def q_values(self, target: str, earlier: bool) -> str:
+        """The target's q-values in one sentence. `earlier` if the settings have changed since."""
         from longpkit.reports.findings import show_q
 
         rows = self._effects[self._effects["target"] == target].dropna(subset="q")
         known = ", ".join(f"{row.covariate} {show_q(row.q)}" for row in rows.itertuples())
-        return f"q-values in the whole study: {known}." if known else "It has no q-values."
+        when = ", with the earlier settings" * earlier
+        return f"q-values in the whole study{when}: {known}." if known else "It has no q-values."
 
     @cached_property
     def lists(self) -> dict[str, list[str]]:
@@ -40,17 +38,3 @@ class Ranking:
             hits = rows["target"][(rows["covariate"] == name) & (rows["q"] <= HIT)]
             lists[f"{name}: q ≤ {HIT} ({len(hits):,})"] = list(hits)
         return lists
-
-
-class Hits:
-    """A finished run's saved results."""
-
-    def __init__(self, run: Run) -> None:
-        self.run = run
-        self.findings: dict[str, list[str]] = {}
-        self.finished = set(run.table.index[run.table["model"] != ""])
-
-    def load(self, target: str) -> Selection:
-        """A target's saved result. This reads files, so it belongs in a job."""
-        self.findings[target] = self.run.finding(target)
-        return self.run.load(target)
