@@ -124,7 +124,7 @@ class FigureView(w.Box):
     """One picture and its caption, replaced in place, so that nothing piles up."""
 
     def __init__(self) -> None:
-        self.image, self.caption = w.Image(format="png", tooltip="Figure"), text()
+        self.image, self.caption = w.Image(format="png"), text()
         super().__init__([self.image, self.caption])
         styled(self, "lk-column lk-figure")
         self.clear()
