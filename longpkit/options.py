@@ -11,6 +11,17 @@ from longpkit.settings import Settings
 
 type Preset = Literal["longp"] | None
 type Method = Literal["inclusion", "stepwise"]
+type LikelihoodName = Literal[
+    "auto",
+    "gaussian",
+    "student",
+    "censored",
+    "negative_binomial",
+    "poisson",
+    "bernoulli",
+    "binomial",
+    "beta_binomial",
+]
 Seed = Annotated[int, Field(ge=0)]
 type Names = Annotated[list[str], BeforeValidator(lambda x: [x] if isinstance(x, str) else x)]
 
@@ -26,6 +37,11 @@ class Selecting(Settings):
 
     method: Method | None = Field(
         default=None, title="Method", description='"inclusion" or "stepwise"'
+    )
+    likelihood: LikelihoodName = Field(
+        default="auto",
+        title="Likelihood",
+        description='how values scatter; "auto" chooses for the study',
     )
     prior_inclusion: float = Field(
         default=0.35,

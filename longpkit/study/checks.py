@@ -18,7 +18,9 @@ _MOST_GROUPS = 12
 _HARMLESS = ("identifies", "holds dates", "only serves")
 
 
-def check_study(study: SampleSheet, targets: pd.DataFrame, notes: Notes) -> None:
+def check_study(
+    study: SampleSheet, targets: pd.DataFrame, gaps_are_mute: bool, notes: Notes
+) -> None:
     """Note what is wrong with the visits, the covariates and the targets."""
     _check_visits(study, notes)
     reasons = unusable_columns(study)
@@ -127,7 +129,7 @@ def _check_undetected(
             notes.warn(
                 f"Never measured where {values.name!r} is {level}, though mostly measured "
                 f"elsewhere: {listing(targets.columns[absent])}. That may itself be an effect, "
-                "which the models cannot test."
+                'which `likelihood = "censored"` can test.'
             )
 
 

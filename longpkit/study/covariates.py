@@ -150,7 +150,7 @@ def _unusable(study: SampleSheet, name: str) -> str:
     if name == study.time:
         return ""
     if name in study.preparation.source_columns:
-        return "only serves to compute a time"
+        return "only serves to compute a time or a rate"
     if holds_dates(values) or values.dtype.kind == "m":
         return "holds dates"
     if not is_numeric_dtype(values) and not _is_named_id(name) and is_mostly_numbers(values):

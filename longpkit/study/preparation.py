@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
-from pydantic import Field
+from pydantic import Field, PositiveInt
 
 from longpkit.errors import InputError, listing
 from longpkit.notes import Notes, count
@@ -18,16 +18,20 @@ LOGS = {"log2": np.log2, "log10": np.log10, "ln": np.log}
 class Preparation(Settings):
     """How a study's values are prepared; the `[preparation]` table of analysis.toml."""
 
-    log: Literal["auto", "none", "log2", "log10", "ln"] = Field(
+    log: Literal["auto", "none", "log2", "log10", "ln", "clr"] = Field(
         default="auto",
-        description='"log2", "log10", "ln" or "none"; "auto" takes log2 of raw intensities',
+        description='"log2", "log10", "ln", "clr" or "none"; "auto" takes log2 of raw intensities',
     )
     nonpositive: Literal["auto", "missing", "half_minimum", "error"] = Field(
         default="auto",
         description='zeros and negatives under a log: "missing", "half_minimum" or "error"',
     )
-    pseudocount: float = Field(
-        default=0.0, ge=0, description="added before a log is taken; 1 suits counts"
+    pseudocount: float = Field(default=0.0, ge=0, description="added before a log is taken")
+    exposure: str | None = Field(
+        default=None, description="for counts: a column of library sizes, or of times at risk"
+    )
+    trials: str | PositiveInt | None = Field(
+        default=None, description="for successes: how many trials, as a number or a column"
     )
     min_observed: float = Field(
         default=0.0,
@@ -61,14 +65,15 @@ class Preparation(Settings):
 
     @property
     def source_columns(self) -> set[str]:
-        """The sample columns from which times are computed."""
-        return {*self.events.values(), *({self.time_origin} - {"study", "subject"})}
+        """The sample columns from which times and rates are computed."""
+        bases = {name for name in (self.exposure, self.trials) if isinstance(name, str)}
+        return {*self.events.values(), *({self.time_origin} - {"study", "subject"}), *bases}
 
 
 def prepare_targets(
     targets: pd.DataFrame, settings: Preparation, scale: Scale, notes: Notes
 ) -> tuple[pd.DataFrame, str]:
-    """Take logs and drop rarely observed targets, in a new frame. Also names the log, if any."""
+    """Continuous targets in a new frame, logged if they need it. Also names the log, if any."""
     log, values = settings.log, targets.to_numpy()
     # No log reaches 100, so this tells an export that was logged, or unlogged, since it was made.
     large = bool(scale) and np.fmax.reduce(values, axis=None) >= 100
@@ -79,9 +84,6 @@ def prepare_targets(
         log = "none"
     elif log == "auto" and scale == "intensity" and large:
         log = "log2"
-    elif log == "auto" and scale == "count":
-        log, settings = "log2", settings.replace(pseudocount=settings.pseudocount or 1)
-        targets = _at_equal_depth(targets, notes)
     elif log == "auto" and (settings.pseudocount or _looks_raw(targets.to_numpy())):
         log = "log2"
         notes.warn(
@@ -92,21 +94,7 @@ def prepare_targets(
         targets = _logged(targets, log, settings, notes)
     elif log == "auto":
         _report_skewed(targets, notes)
-    if settings.min_observed:
-        targets = _often_observed(targets, settings.min_observed, notes)
     return targets, log if log in LOGS else ""
-
-
-def _at_equal_depth(counts: pd.DataFrame, notes: Notes) -> pd.DataFrame:
-    """Counts over each sample's size factor: its median ratio to the targets' geometric means."""
-    values = counts.to_numpy()
-    logs = np.log(values[:, (values > 0).all(axis=0)])
-    if logs.shape[1] < 50:
-        notes.warn("Too few targets are counted in every sample to correct for library size.")
-        return counts
-    depth = np.exp(np.median(logs - logs.mean(axis=0), axis=1))
-    notes.say(f"Counts were divided by size factors of {depth.min():.2g} to {depth.max():.2g}.")
-    return counts / depth[:, None]
 
 
 def _skewness(values: np.ndarray) -> np.ndarray:
@@ -180,14 +168,15 @@ def _logged(targets: pd.DataFrame, log: str, settings: Preparation, notes: Notes
             raise InputError(
                 f"A log cannot be taken of {what}, in {listing(targets.columns[bad.any(axis=0)])}. "
                 'In the preparation, set `nonpositive` to "missing" or "half_minimum", add a '
-                '`pseudocount` (1 suits counts), or set `log = "none"` if these are logs already.'
+                '`pseudocount`, or set `log = "none"` if these are logs already.'
             )
     plus = f" + {settings.pseudocount:g}" if settings.pseudocount else ""
     notes.say(f"The targets are {log}(value{plus}).")
     return pd.DataFrame(LOGS[log](values, out=values), targets.index, targets.columns, copy=False)
 
 
-def _often_observed(targets: pd.DataFrame, least: float, notes: Notes) -> pd.DataFrame:
+def often_observed(targets: pd.DataFrame, least: float, notes: Notes) -> pd.DataFrame:
+    """The targets that have a value in this share of the samples."""
     share = (~np.isnan(targets.to_numpy())).mean(axis=0)
     keep = share >= least - 1e-12
     if not keep.any():

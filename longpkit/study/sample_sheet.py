@@ -8,6 +8,7 @@ import pandas as pd
 from longpkit.study.design import Design, describe_columns
 from longpkit.study.preparation import Preparation
 from longpkit.study.tidying import names
+from longpkit.study.tidying.keys import sample_names
 
 
 @dataclass(eq=False, repr=False)
@@ -40,6 +41,10 @@ class SampleSheet:
         if list(self._design) != list(self.samples.columns):  # Users add columns in place.
             self._design = self._described()
         return self._design
+
+    def name_sample(self, row: int) -> str:
+        """The sample at this position, as a message calls it."""
+        return str(sample_names(self.samples, self.subject, self.time)[row])
 
     def _described(self) -> Design:
         listed = self.covariates or {}

@@ -14,7 +14,8 @@ from longpkit.study.checks import check_study
 from longpkit.study.covariates import as_tables, check_listed
 from longpkit.study.kinds import is_discrete
 from longpkit.study.limits import check_limit, check_size
-from longpkit.study.preparation import LOGS, Preparation, Scale, prepare_targets
+from longpkit.study.measurement import measure
+from longpkit.study.preparation import LOGS, Preparation, Scale
 from longpkit.study.sample_sheet import SampleSheet
 from longpkit.study.tidying import names
 from longpkit.study.tidying.keys import sample_names
@@ -55,6 +56,7 @@ class Study(SampleSheet):
         censored: A row for each cell such as `<LOD` or `>1700`, which is missing in `targets`: its
             `row` (a position), `target`, `side` ("below" or "above") and `limit` on the scale
             of `targets`, or NaN.
+        measurement: The `likelihood` that suits the targets, the `reason`, and `size_factors`.
         unit: The log that was taken of the targets, such as "log2", or "".
         design: For each column of `samples`, its kind, its levels and what a gap in it means.
         labels: The gene name of each target, or "".
@@ -124,7 +126,9 @@ class Study(SampleSheet):
             rows = np.flatnonzero(~failed)
             samples, values, marks = samples.iloc[rows], values[rows], marks_in(marks, rows)
         measured = pd.DataFrame(values, samples.index, ids, copy=False)
-        self.targets, log = prepare_targets(measured, self.preparation, scale, notes)
+        self.samples = samples
+        self.targets, self.measurement = measure(measured, self, scale, bool(marks), notes)
+        log = self.measurement.log
         self.unit = log or ("log2" if scale == "log" else "")
         cells = censored_cells(marks, ids, notes)
         if log:
@@ -137,7 +141,7 @@ class Study(SampleSheet):
             columns=list(set(ids) & set(samples) - set(self.covariates or ()))
         )
         check_listed(self)
-        check_study(self, self.targets, notes)
+        check_study(self, self.targets, self.measurement.likelihood != "censored", notes)
         self.notes, self.warnings = notes.all, notes.warnings
         notes.speak_up()
 

@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from longpkit.core.gp.model.terms import Model
-from longpkit.core.gp.observations import Observations
+from longpkit.core.gp.observations import GAUSSIAN, Observations
 from longpkit.notes import count
 
 OUTLIER_SDS = 5
@@ -41,7 +41,9 @@ def cautions(fit: Fitted) -> list[str]:
             f"The chains do not agree well (R-hat {float(fit.diagnostics['rhat'].max()):.2f}), so "
             "the estimates are rough. Try a simpler model, tighter priors or a larger `ess`."
         )
-    if fit.method == "mcmc":  # A preview has no LOO densities yet.
+    notes += _marked(fit.data)
+    # A preview has no LOO densities yet.
+    if fit.method == "mcmc" and fit.data.likelihood is GAUSSIAN:
         notes += _outliers(fit)
     noise, samples = fit.posterior["noise_variance"], fit.data.samples
     for term in fit.model.terms:
@@ -60,6 +62,19 @@ def cautions(fit: Fitted) -> list[str]:
                 f"In {share:.0%} of the posterior, {term.name} changes faster than the visits can "
                 "follow and takes the place of the noise. Read their two variance shares as one."
             )
+    return notes
+
+
+def _marked(data: Observations) -> list[str]:
+    notes = []
+    if data.sites and data.wild.any():
+        row = data.samples.iloc[data.sites.noise.argmax()]
+        notes.append(
+            f"{count(int(data.wild.sum()), 'wild value')} set aside, most of all subject "
+            f"{row[data.subject]} at {data.time} {row[data.time]:.4g}. `set_aside` lists them."
+        )
+    if censored := int(np.count_nonzero(data.side)):
+        notes.append(f"{count(censored, 'value')} known only to lie beyond a limit.")
     return notes
 
 
@@ -83,6 +98,7 @@ def fit_html(fit: Fitted) -> str:
     inference = f"MCMC, {fit.convergence}" if fit.method == "mcmc" else "CCD, a quick approximation"
     facts = (
         f"{len(data.y)} samples from {data.subjects.max() + 1} subjects. {inference}. "
+        f"Likelihood: {data.likelihood.name}. "
         f"LOO {float(fit.loo.sum()):.1f}, SCV {float(fit.scv.sum()):.1f} (higher is better)."
     )
     shares = fit.variance_explained.map("{:.1%}".format).rename("variance explained").to_frame().T

@@ -23,6 +23,7 @@ COLUMNS = ["target", "covariate", "contrast", "size", "lower", "upper", "unit", 
 COLUMNS += ["direction", "at_least", "p", "q", "p_shape", "q_shape"]
 # So many SDs make one point of a curve clear, allowing for the look along all of it.
 CLEAR = 2.5
+BEYOND = 0.9
 OTHERS = "the other levels"
 
 
@@ -39,6 +40,7 @@ class Contrast(NamedTuple):
     axis: Array
     density: Array  # the share of the samples at each point of the axis
     summary: Array  # the weights that make the curve into the effect's size
+    members: Array  # (side, sample): whether the sample tells of that side
     origin: float = -np.inf  # before it, even a curve that only rises is below 0
 
 
@@ -98,7 +100,19 @@ def between_levels(
     clocks = [name for name in of_one if data.design[name].is_event]
     rows, mix = _averaged(data, terms, sides, data.time, times, clocks)
     even = np.full(len(times), 1 / len(times))
-    return Contrast(covariate, names, terms, one_sided, rows, mix, data.time, times, even, even)
+    return Contrast(
+        covariate,
+        names,
+        terms,
+        one_sided,
+        rows,
+        mix,
+        data.time,
+        times,
+        even,
+        even,
+        np.array([samples[covariate].isin([x]) for x in pair]),
+    )
 
 
 def side_by_side(
@@ -113,10 +127,16 @@ def side_by_side(
 
 
 def summarise(
-    contrast: Contrast, basis: Array, mean: Array, covariance: Array, present: Array | float = 1.0
+    contrast: Contrast,
+    basis: Array,
+    mean: Array,
+    covariance: Array,
+    present: Array | float = 1.0,
+    side: Array | None = None,
 ) -> pd.DataFrame:
     """A row for each of several targets whose curves are `basis` times normal coefficients, with
-    `mean` by (target, coefficient). `present` is the probability that there is an effect at all."""
+    `mean` by (target, coefficient). `present` is the probability that there is an effect at all.
+    `side` marks the censored cells by (target, sample)."""
     curve, to_size = mean @ basis.T, contrast.summary @ basis
     sd = np.sqrt(((basis @ covariance) * basis).sum(2).clip(0))
     size, margin = mean @ to_size, 1.96 * np.sqrt((covariance @ to_size @ to_size).clip(0))
@@ -135,12 +155,19 @@ def summarise(
     variance += 4 * np.einsum("gi,gij,gj->g", pulled, covariance, pulled)
     shape = np.clip(square**2 / (variance + 1e-300), 0.1, 1e9)
     least = gammaincinv(shape, 1 - 0.95 / np.maximum(present, 0.95)) * square / shape
+    # Where one side is all but wholly beyond a limit, data cannot say how far the difference goes.
+    beyond = (
+        np.zeros((2, 1))
+        if side is None
+        else np.array([side[:, m].mean(1) for m in contrast.members])
+    )
+    unbounded = np.subtract(*np.sign(beyond) * (abs(beyond) >= BEYOND))
     columns = {
         "covariate": contrast.covariate,
         "contrast": " − ".join(contrast.sides),
         "size": size,
-        "lower": size - margin,
-        "upper": size + margin,
+        "lower": np.where(unbounded < 0, -np.inf, size - margin),
+        "upper": np.where(unbounded > 0, np.inf, size + margin),
         "peak": peak,
         "peak_at": contrast.axis[top],
         "direction": np.where(mixed, "mixed", np.where(rising, "up", "down")),
@@ -182,15 +209,18 @@ def _along(model: Model, data: Observations, name: str) -> Contrast:
     """The curve about its start: the time before an event, or else the 10th percentile."""
     column = data.samples[name].dropna().astype(float)
     axis, density = _observed(column)
+    known = data.samples[name].to_numpy(float, na_value=np.nan)
     after = axis > next(
         getattr(k, "center", None) or 0 for k in model.kernels if k.covariate == name
     )
     if data.design[name].is_event and after.any() and not after.all():
         sides, low = ("after", "before"), -np.inf
+        members = np.array([known > axis[~after].max(), known <= axis[~after].max()])
         start, end = (density * side / density[side].sum() for side in (~after, after))
     else:
         low, high = ends if np.ptp(ends := column.quantile([0.1, 0.9])) else axis[[0, -1]]
         sides = f"at {high:.3g}", f"at {low:.3g}"
+        members = np.array([known >= high, known <= low])
         wider = np.union1d(axis, [low, high])
         axis, density = wider, np.bincount(np.searchsorted(wider, axis), density, len(wider))
         start, end = 1.0 * (axis == low), 1.0 * (axis == high)
@@ -198,7 +228,7 @@ def _along(model: Model, data: Observations, name: str) -> Contrast:
     everyone = data.samples.dropna(subset=name).drop_duplicates(data.subject)
     rows, mix = _averaged(data, terms, [(everyone, 1)], name, axis, [])
     mix = csr_array(np.eye(len(axis)) - start) @ mix
-    return Contrast(name, sides, terms, [], rows, mix, name, axis, density, end, low)
+    return Contrast(name, sides, terms, [], rows, mix, name, axis, density, end, members, low)
 
 
 def _observed(column: pd.Series) -> tuple[Array, Array]:

@@ -25,7 +25,10 @@ from longpkit.core.gp.evidence.rotation import lone_tests
 from longpkit.core.gp.inference.ccd import ccd_design
 from longpkit.core.gp.inference.hyperparameters import Inference, random_stream
 from longpkit.core.gp.inference.mcmc import verdict
+from longpkit.core.gp.inference.propagation import corrections
 from longpkit.core.gp.inference.weights import balanced, thin
+from longpkit.core.gp.likelihoods import LIKELIHOODS
+from longpkit.core.gp.likelihoods.base import Cells, Sites
 from longpkit.core.gp.model.kernels import Warped
 from longpkit.core.gp.model.terms import INTERCEPT, NOISE, Model, Term
 from longpkit.core.gp.new_rows import checked_rows, checked_times
@@ -77,6 +80,25 @@ class Fit:
         return self.data.target
 
     @property
+    def likelihood(self) -> str:
+        """The likelihood's name."""
+        return self.data.likelihood.name
+
+    @property
+    def dispersion(self) -> float:
+        """Of a negative binomial or beta-binomial likelihood; otherwise NaN."""
+        dispersed = getattr(self.data.likelihood, "dispersed", False)
+        return self.data.sites.shape if dispersed and self.data.sites else np.nan
+
+    @property
+    def set_aside(self) -> pd.DataFrame:
+        """The wild values, wildest first: subject, time, `value` and the `weight` that is left."""
+        data = self.data
+        rows = data.samples[[data.subject, data.time]].assign(value=data.measured)
+        rows["weight"] = 1.0 if data.sites is None else 1 / data.sites.noise
+        return rows[data.wild].sort_values("weight", kind="stable")
+
+    @property
     def convergence(self) -> str:
         """One of "converged", "doubtful", "not converged" and, for CCD, "not sampled"."""
         rhat = self.diagnostics["rhat"].fillna(1).max()
@@ -98,9 +120,8 @@ class Fit:
     @cached_property
     def variance_explained(self) -> pd.Series:
         """The variance of each term's mean and of the residual, as shares that sum to 1."""
-        parts = np.vstack(
-            [self.components["mean"][: len(self.model.terms)], self.components["residual"]]
-        ).var(1)
+        terms = self.components["mean"].data[: len(self.model.terms)].var(1)
+        parts = np.r_[terms, self.components["residual"].data[self._trusted].var()]
         return pd.Series(parts / parts.sum(), self._shares_index, name="variance_explained")
 
     @cached_property
@@ -109,11 +130,11 @@ class Fit:
         functions: the `mean`, and the `lower` and `upper` ends of a 95% credible interval."""
         thetas, weights = self._points(200)
         rng, latent = random_stream(self.seed, "relevance"), Latent(self.model, self.data)
-        shares = []
+        shares, y = [], (self.data.values.to_numpy(float) - self.data.mean) / self.data.sd
         with one_thread():
             for index in rng.choice(len(thetas), 200, p=weights):
                 drawn = latent.draw(thetas[index], rng)
-                signal, noise = drawn.sum(0).var(), np.mean((self.data.y - drawn.sum(0)) ** 2)
+                signal, noise = drawn.sum(0).var(), np.mean((y - drawn.sum(0))[self._trusted] ** 2)
                 terms = drawn.var(1)[: len(self.model.terms)] / max(drawn.var(1).sum(), 1e-300)
                 shares.append(np.r_[signal * terms, noise] / (signal + noise))
         lower, upper = np.quantile(shares, [0.025, 0.975], axis=0)
@@ -136,15 +157,18 @@ class Fit:
     ) -> xr.Dataset:
         """The target at new times or subjects, in its own units: `mean`, the `sd` of that mean,
         and the `predictive_sd` of a new measurement. A subject that is unknown or not given is a
-        new one. `terms` restricts the sum; the intercept is always included."""
+        new one. `terms` restricts the sum; the intercept is always included. For counts and
+        successes these are in log2 or log odds, and `expected` is the rate or the probability."""
         chosen, parts = self._terms(terms), self.components
         if new_rows is not None:
             rows = checked_rows(self.model, self.data, new_rows, chosen)
             parts = self._components(*self._moments(rows, POINTS), rows.index)
         total = add_terms(parts, [term.name for term in chosen])
         noise = float((self.posterior["noise_variance"] * self.posterior["weight"]).sum())
+        mean = total["mean"] + self.data.mean
         return total.assign(
-            mean=total["mean"] + self.data.mean,
+            mean=mean,
+            expected=("sample", self.data.likelihood.expected(mean.data, total["sd"].data)),
             predictive_sd=np.sqrt(total["sd"] ** 2 + noise * self.data.sd**2),
         )
 
@@ -203,10 +227,10 @@ class Fit:
         names = self.model.effect_covariates
         found = {name: contrasts(self.model, self.data, name) for name in names}
         moments = iter(self._posterior_of([c for each in found.values() for c in each]))
-        rows = []
+        rows, side = [], self.data.side[None]
         for each in filter(None, found.values()):
             summaries = [
-                summarise(contrast, np.eye(len(mean)), mean[None], covariance[None])
+                summarise(contrast, np.eye(len(mean)), mean[None], covariance[None], 1.0, side)
                 for contrast, (mean, covariance) in zip(each, moments, strict=False)
             ]
             rows.append(furthest(summaries))
@@ -245,6 +269,7 @@ class Fit:
             "preset": model.preset,
             "data": [data.target, data.subject, data.time, data.label],
             "unit": data.unit,
+            "likelihood": [self.likelihood, *(data.sites or ())[3:]],
             "design": {name: asdict(data.design[name]) for name in kept},
             "inference": [self.method, self.seed],
         }
@@ -256,7 +281,11 @@ class Fit:
             "mean": (("term", "sample"), self.components["mean"].data),
             "covariance": (("term", "other", "sample"), self.components["covariance"].data),
         }
-        taught = {k: ("sample", v) for k in _TAUGHT if (v := getattr(data, k)) is not None}
+        taught: dict[str, Any] = {
+            k: ("sample", v) for k in _TAUGHT if (v := getattr(data, k)) is not None
+        }
+        if data.cells and data.sites:
+            taught["cells"] = (("field", "sample"), np.array([*data.cells, *data.sites[:3]], float))
         fit = xr.Dataset(arrays | taught, attrs={"settings": to_json(settings)})
         tables = {"samples": data.samples[kept], "screened": self.screened}
         return {"fit": fit} | {k: pack_frame(t) for k, t in tables.items() if t is not None}
@@ -277,6 +306,11 @@ class Fit:
         values, loo, scv = stored["rows"].data
         series = pd.Series(values, samples.index, name=target)
         taught = {key: stored[key].data for key in _TAUGHT if key in stored}
+        likelihood, *scalars = settings.get("likelihood", ["gaussian"])
+        taught["likelihood"] = LIKELIHOODS[likelihood]
+        if "cells" in stored:
+            *cells, z, noise, floor = stored["cells"].data
+            taught |= {"cells": Cells(*cells), "sites": Sites(z, noise, floor, *scalars)}
         data = Observations(
             samples, series, subject, time, design, label, settings["unit"], **taught
         )
@@ -314,10 +348,16 @@ class Fit:
     def __repr__(self) -> str:
         shares = ", ".join(f"{name} {share:.0%}" for name, share in self.variance_explained.items())
         head = f"Fit of {self.target} ({self.method.upper()}, {self.convergence}): {self.model}"
+        head += f"\nLikelihood: {self.likelihood} ({self.data.likelihood.summary})"
         return "\n".join([head, f"Variance explained: {shares}", *self.notes])
 
     def _repr_html_(self) -> str:
         return fit_html(self)
+
+    @property
+    def _trusted(self) -> Array:
+        """The rows whose residuals are noise."""
+        return (self.data.side == 0) & ~self.data.wild
 
     @property
     def _shares_index(self) -> pd.Index:
@@ -340,7 +380,8 @@ class Fit:
                 inference = Inference(self.model, self.data, self.seed)
                 design, score = ccd_design(inference.landscape), inference.validation.score
                 found = score("loo", *design, sampled=False), score("scv", *design, sampled=False)
-            self._densities = [scores.density for scores in found]
+                stand_ins = [scores.density for scores in found]
+                self._densities = list(stand_ins + corrections(inference.landscape))
         samples = _sample_coordinate(self.data.samples.index)
         return xr.DataArray(self._densities[place], samples, "sample", name)
 

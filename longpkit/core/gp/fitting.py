@@ -10,6 +10,7 @@ from longpkit.core.gp.fitted import Fit
 from longpkit.core.gp.inference import mcmc
 from longpkit.core.gp.inference.crossval import Scheme
 from longpkit.core.gp.inference.hyperparameters import Inference
+from longpkit.core.gp.inference.propagation import corrections
 from longpkit.core.gp.lesson import Teacher, learn
 from longpkit.core.gp.model.prior_families import make_priors
 from longpkit.core.gp.model.terms import Model
@@ -17,7 +18,7 @@ from longpkit.core.gp.observations import require_study
 from longpkit.core.gp.solver.compiling import one_thread
 from longpkit.core.progress import Progress, silent
 from longpkit.errors import InputError, unknown
-from longpkit.options import Options, Preset
+from longpkit.options import LikelihoodName, Options, Preset
 from longpkit.study.study import Study
 
 METHODS = ("mcmc", "ccd")
@@ -31,6 +32,7 @@ def fit(
     formula: str | Model,
     *,
     method: str = "mcmc",
+    likelihood: LikelihoodName = "auto",
     priors: Mapping[str, Any] | None = None,
     preset: Preset = None,
     screen: Teacher | None = None,
@@ -44,12 +46,15 @@ def fit(
         formula: Kernels joined by + and *, such as
             `"se(age) + categorical(id) + se(age)*categorical(id)"`, or a `Model`.
         method: "mcmc" runs four chains; "ccd" is a quick approximation round the mode.
+        likelihood: "auto" takes `study.measurement.likelihood`. The others are "gaussian",
+            "student", "censored", "negative_binomial", "poisson", "bernoulli", "binomial" and
+            "beta_binomial".
         priors: Tables such as `{"family": "gamma", "shape": 2, "rate": 1}`, keyed by a role
             ("lengthscale", "variance", "discrete_variance", "noise_variance") or by a parameter
             ("age*id_lengthscale").
-        preset: "longp" is the published model: no intercept, and the original's default priors.
+        preset: "longp" is the published model: no intercept, normal noise, the original's priors.
         screen: From `longpkit.screen`. Its hidden factors are then taken out of the target, and
-            noisy samples and wild values count for less.
+            noisy samples count for less.
         ess: The bulk effective sample size that MCMC aims for in every parameter.
         progress: Called with a stage and its share done; raise from it to cancel.
     """
@@ -60,10 +65,10 @@ def fit(
     if isinstance(formula, Model):
         priors, preset = formula.given_priors | make_priors(priors), preset or formula.preset
         formula = str(formula)
-    options = Options(preset=preset, seed=seed)
+    options = Options(preset=preset, seed=seed, likelihood=likelihood)
     model = Model(formula if isinstance(formula, str) else "", priors, options.preset)
     model = model.checked_against(require_study(study))
-    lesson = learn(screen, study, target, model.kernels)
+    lesson = learn(screen, study, target, model.kernels, options)
     with one_thread():
         progress("Finding the mode", 0.0)
         inference = Inference(model, lesson.data, options.seed)
@@ -80,7 +85,8 @@ def by_mcmc(inference: Inference, progress: Progress, ess: int = ESS) -> Fit:
     diagnostics = np.full((2, len(thetas)), np.nan)
     diagnostics[:, scores.free] = chains.rhat, chains.ess
     progress("Cross-validating", 0.0)
-    densities = [inference.score(scheme, min(ess, 2000)).density for scheme in _SCHEMES]
+    stand_ins = [inference.score(scheme, min(ess, 2000)).density for scheme in _SCHEMES]
+    densities = stand_ins + corrections(inference.landscape)
     weights = np.full((count, length), 1 / (count * length))
     arrays = thetas, weights, diagnostics, *densities
     return Fit.from_arrays(inference.model, inference.data, "mcmc", int(inference.seed), *arrays)

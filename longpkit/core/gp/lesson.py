@@ -4,9 +4,11 @@ from typing import NamedTuple, Protocol, runtime_checkable
 
 import pandas as pd
 
+from longpkit.core.gp.likelihoods import choose_likelihood
 from longpkit.core.gp.model.kernels import Kernel
 from longpkit.core.gp.observations import Observations
 from longpkit.errors import InputError
+from longpkit.options import Options
 from longpkit.study.study import Study
 
 
@@ -25,9 +27,15 @@ class Teacher(Protocol):
     def teach(self, study: Study, data: Observations, kernels: list[Kernel]) -> Lesson: ...
 
 
-def learn(screen: Teacher | None, study: Study, target: str, kernels: list[Kernel]) -> Lesson:
+def learn(
+    screen: Teacher | None,
+    study: Study,
+    target: str,
+    kernels: list[Kernel],
+    options: Options | None = None,
+) -> Lesson:
     """Without a screen, the target stands alone."""
-    data = Observations.of(study, target, kernels)
+    data = Observations.of(study, target, kernels, choose_likelihood(study, options or Options()))
     if screen is None:
         return Lesson(data, None, {})
     if not isinstance(screen, Teacher):

@@ -7,6 +7,8 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from longpkit.core.gp.likelihoods import LIKELIHOODS
+from longpkit.core.gp.likelihoods.base import Cells, Likelihood, Sites
 from longpkit.core.gp.model.kernels import Kernel, Warped, levels
 from longpkit.core.gp.model.terms import Model
 from longpkit.errors import InputError
@@ -15,6 +17,7 @@ from longpkit.study.study import Study
 
 MIN_VALUES = 6
 AS_GIVEN = "as measured"
+GAUSSIAN = LIKELIHOODS["gaussian"]
 
 
 def design_under(study: Study, kernels: Iterable[Kernel]) -> Design:
@@ -32,9 +35,12 @@ class Observations:
     """The samples in which a target was measured, in the caller's order and with their labels.
 
     Attributes:
-        values: What is modelled: the measurements, less what was `removed`.
+        values: The measurements in the likelihood's units, less what was `removed`.
         removed: Each sample's part that a screen's hidden factors explain, if there was a screen.
         noise: Each sample's noise variance over the typical one, if they differ.
+        cells: The measurements as the likelihood takes them.
+        sites: What stands in for them before the solver, once a model is known.
+        rows: The samples' positions in the study.
     """
 
     samples: pd.DataFrame
@@ -46,46 +52,76 @@ class Observations:
     unit: str = AS_GIVEN
     removed: np.ndarray | None = None
     noise: np.ndarray | None = None
+    likelihood: Likelihood = GAUSSIAN
+    cells: Cells | None = None
+    sites: Sites | None = None
+    rows: np.ndarray | None = None
 
     @classmethod
-    def of(cls, study: Study, target: str, kernels: Iterable[Kernel] = ()) -> Observations:
+    def of(
+        cls,
+        study: Study,
+        target: str,
+        kernels: Iterable[Kernel] = (),
+        likelihood: Likelihood = GAUSSIAN,
+    ) -> Observations:
         """Checked for a fit with these kernels."""
-        found = cls.unchecked(study, target, kernels)
-        found._check(len(study.samples))
+        found = cls.unchecked(study, target, kernels, likelihood)
+        found._check(study.target(target))
         return found
 
     @classmethod
-    def unchecked(cls, study: Study, target: str, kernels: Iterable[Kernel] = ()) -> Observations:
+    def unchecked(
+        cls,
+        study: Study,
+        target: str,
+        kernels: Iterable[Kernel] = (),
+        likelihood: Likelihood = GAUSSIAN,
+    ) -> Observations:
         """However few or flat the values are."""
-        values, whole = require_study(study).target(target), cls.of_design(study, kernels)
-        measured, label = values.notna().to_numpy(), str(study.labels.get(values.name, ""))
-        return replace(whole, samples=whole.samples[measured], values=values[measured], label=label)
+        name = require_study(study).target(target).name
+        whole = cls.of_design(study, kernels, likelihood)
+        cells = likelihood.cells(study, study.targets.columns.get_indexer([name])).at(0)
+        values = pd.Series(likelihood.shown(cells), study.samples.index, name=name)
+        rows = np.flatnonzero(values.notna())
+        known = {"samples": whole.samples.iloc[rows], "values": values.iloc[rows], "rows": rows}
+        return replace(whole, **known, cells=cells.at(rows), label=str(study.labels.get(name, "")))
 
     @classmethod
-    def of_design(cls, study: Study, kernels: Iterable[Kernel] = ()) -> Observations:
+    def of_design(
+        cls, study: Study, kernels: Iterable[Kernel] = (), likelihood: Likelihood = GAUSSIAN
+    ) -> Observations:
         """Every sample, for what does not depend on a target. The values only number the rows."""
         design = design_under(study, kernels)
         samples = completed(study.samples, design, study.subject, study.time)
         numbers = pd.Series(np.arange(len(samples), dtype=float), samples.index)
-        return cls(samples, numbers, study.subject, study.time, design, unit=study.unit or AS_GIVEN)
+        unit = likelihood.unit or study.unit or AS_GIVEN
+        return cls(
+            samples, numbers, study.subject, study.time, design, unit=unit, likelihood=likelihood
+        )
+
+    def with_sites(self, sites: Sites | None) -> Observations:
+        changed = replace(self, sites=sites)
+        changed.__dict__["subjects"] = self.subjects  # Numbering them again would double the cost.
+        return changed
 
     def gap_is_zero(self, model: Model, name: str) -> bool:
         """Whether a term is zero where this column is empty, as it is without an event, and in
         LonGP throughout. Otherwise the value was not recorded, and the term takes its average."""
         return bool(model.preset) or name == self.subject or self.design[name].gap_is_absence
 
-    def _check(self, total: int) -> None:
-        name = f"The target {self.target!r}"
-        if len(self.values) < MIN_VALUES:
+    def _check(self, given: pd.Series) -> None:
+        name, values = f"The target {self.target!r}", given.dropna()
+        if len(values) < MIN_VALUES:
             raise InputError(
-                f"{name} has only {len(self.values)} of {total} values; a fit needs at least "
+                f"{name} has only {len(values)} of {len(given)} values; a fit needs at least "
                 f"{MIN_VALUES}. Leave it out."
             )
-        if not np.isfinite(self.values).all():
+        if not np.isfinite(values).all():
             raise InputError(f"{name} has infinite values, as the log of 0 gives. Empty them.")
-        if np.ptp(self.values) <= 1e-12 * self.values.abs().max():
+        if np.ptp(values) <= 1e-12 * values.abs().max():
             raise InputError(f"{name} is constant, so there is nothing to explain. Leave it out.")
-        if self.subjects.max() == 0:
+        if np.ptp(self.subjects[self.side == 0]) == 0:
             raise InputError(f"{name} was measured in only one subject; a fit needs two or more.")
 
     @property
@@ -97,18 +133,54 @@ class Observations:
         """The values as they were before anything was `removed`."""
         return self.values.to_numpy(float) + (0 if self.removed is None else self.removed)
 
+    @property
+    def side(self) -> np.ndarray:
+        """By row: -1 if the value is below a limit, 1 if it is above one, and otherwise 0."""
+        return np.zeros(len(self.values), int) if self.cells is None else self.cells.side
+
+    @property
+    def wild(self) -> np.ndarray:
+        """By row, whether the value is set aside."""
+        if self.sites is None or not self.likelihood.robust:
+            return np.zeros(len(self.values), bool)
+        return self.sites.noise > 1
+
     @cached_property
     def mean(self) -> float:
-        return float(self.values.mean())
+        return float(self.values.to_numpy(float)[~self.wild].mean())
 
     @cached_property
     def sd(self) -> float:
-        return float(self.values.std())
+        values = self.values.to_numpy(float)
+        # A target that is flat but for its wild values must keep a scale.
+        spread = max(values[~self.wild].std(ddof=1), 1e-4 * values.std())
+        return float(max(spread, self.likelihood.least_sd))
 
     @cached_property
     def y(self) -> np.ndarray:
-        """The values with mean 0 and sample SD 1."""
-        return (self.values.to_numpy(float) - self.mean) / self.sd
+        """What the solver sees: the values or their sites, standardised."""
+        values = self.values.to_numpy(float)
+        if self.sites is not None:
+            values = self.sites.z - (0 if self.removed is None else self.removed)
+        return (values - self.mean) / self.sd
+
+    @property
+    def multipliers(self) -> np.ndarray:
+        """By row, what the noise variance is multiplied by."""
+        noise = np.ones(len(self.values)) if self.noise is None else self.noise
+        return noise if self.sites is None else noise * self.sites.noise
+
+    @property
+    def floor(self) -> np.ndarray:
+        """By row, a standardised variance that is added to the noise."""
+        return np.zeros(len(self.values)) if self.sites is None else self.sites.floor / self.sd**2
+
+    @property
+    def known_noise(self) -> float | None:
+        """The standardised noise variance, if the likelihood settles it."""
+        if self.sites is None or self.likelihood.has_noise:
+            return None
+        return self.sites.scale / self.sd**2
 
     @cached_property
     def subjects(self) -> np.ndarray:

@@ -58,7 +58,7 @@ class Residuals:
 
     def filled(self, panel: Panel) -> Array:
         """With a first guess for what is missing: the course plus the subject's level."""
-        y, seen = panel.y, panel.weights > 0
+        y, seen = panel.y, panel.weights == 1
         for _ in range(0 if seen.all() else 3):
             shared = y @ self.course @ self.course.T
             level = np.where(seen, y - shared, 0) @ self._members / (seen @ self._members + 0.5)
@@ -92,7 +92,7 @@ def count_factors(panel: Panel, residuals: Residuals, rng: np.random.Generator) 
 
 def hidden_structure(panel: Panel, learners: Array, residuals: Residuals, count: int) -> Structure:
     """Factors come from the targets at `learners` alone, and are then fitted to all."""
-    seen, y = panel.weights > 0, residuals.filled(panel)
+    seen, y = panel.weights == 1, residuals.filled(panel)
     left, variance = residuals(y), np.ones(y.shape[1])
     scale = np.sqrt((left**2).mean(1) / seen.mean(1)) + 1e-9
     directions = left[learners[:: max(len(learners) // (count + 5), 1)][: count + 5]].T
@@ -107,8 +107,10 @@ def hidden_structure(panel: Panel, learners: Array, residuals: Residuals, count:
         noise = seen * (panel.y - fit)
         roots = np.sqrt(np.abs(noise) / np.sqrt(spare))
         scale = (roots @ root**-0.5 / seen.sum(1) / MEAN_ROOT) ** 2 + 1e-9
+        if not panel.robust:  # Small counts are too far from normal for that.
+            scale = np.sqrt(roots**4 @ root**-2 / seen.sum(1)) + 1e-9
         variance = _sample_noise(roots[learners] / np.sqrt(scale[learners, None]), seen[learners])
-        limit = WILD * scale[:, None] * np.sqrt(variance * spare)
+        limit = (WILD if panel.robust else np.inf) * scale[:, None] * np.sqrt(variance * spare)
         y = fit + noise.clip(-limit, limit)
         left = residuals(y)
     freedom = (seen @ spare).clip(1)
@@ -121,7 +123,9 @@ def hidden_structure(panel: Panel, learners: Array, residuals: Residuals, count:
     # the others had given the scores.
     y[learners] += added * scale[learners, None]
     untouched = 1 - (np.abs(noise) > limit)[learners].sum() / seen[learners].sum()
-    cleaned = replace(panel, y=y * seen, sample_noise=variance, untouched=untouched)
+    cleaned = replace(
+        panel, y=np.where(seen, y, panel.y), sample_noise=variance, untouched=untouched
+    )
     return Structure(scores * np.sqrt((loadings**2).mean(0)), shares, cleaned, scale**2, freedom)
 
 

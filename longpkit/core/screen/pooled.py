@@ -20,6 +20,7 @@ from longpkit.core.gp.solver.algebra import Array
 from longpkit.core.progress import Progress
 from longpkit.core.screen.factors import Residuals, Structure, count_factors, hidden_structure
 from longpkit.core.screen.relabelling import sign_patterns
+from longpkit.core.screen.working import Source
 
 LEARNERS, CHUNK = 1500, 2000
 # The null has about so many statistics, from between so many decoys.
@@ -45,10 +46,11 @@ class Pooled:
     """The study-level model. `run` lists its steps."""
 
     def __init__(
-        self, bases: Bases, panel: Panel, questions: list[Question], rng: np.random.Generator
+        self, bases: Bases, source: Source, questions: list[Question], rng: np.random.Generator
     ) -> None:
-        self.bases, self.panel, self.questions, self.rng = bases, panel, questions, rng
-        seen = np.count_nonzero(panel.weights, axis=1)
+        self.bases, self.source, self.questions, self.rng = bases, source, questions, rng
+        self.panel = source.panel
+        seen = np.count_nonzero(self.panel.weights == 1, axis=1)
         best = np.argsort(-seen - rng.random(len(seen)))[:LEARNERS]
         self.learners = np.sort(best[seen[best] >= 0.8 * np.median(seen[best])])
         self.residuals = self._residuals(np.ones(bases.count))
@@ -59,7 +61,7 @@ class Pooled:
         progress("Finding hidden factors", 0.0)
         self.count = count_factors(self.panel.take(self.learners), self.residuals, self.rng)
         self.structure = self._structure(self.panel, np.arange(len(self.panel.y)), self.residuals)
-        self.noise_prior = _noise_prior(self.structure, self.panel.sd)
+        self.noise_prior = _noise_prior(self.structure)
         self.visits = self._visit_columns()
         self._free_driven_factors()
         answers = _in_threads(self._answer, self.questions, jobs, partial(progress, "Testing"))
@@ -102,7 +104,12 @@ class Pooled:
             found = hidden_structure(panel.take(both), learners, residuals, self.count)
             parts.append((found.panel.y[own], found.noise_variance[own], found.freedom[own]))
         y, *noise = map(np.concatenate, zip(*parts, strict=True))
-        cleaned = replace(found.panel, y=y, weights=panel.weights[targets], sd=panel.sd[targets])
+        cleaned = replace(
+            panel.take(targets),
+            y=y,
+            sample_noise=found.panel.sample_noise,
+            untouched=found.panel.untouched,
+        )
         return Structure(found.scores, found.shares, cleaned, *noise)
 
     def _visit_columns(self) -> Array:
@@ -141,8 +148,11 @@ class Pooled:
         statistics = np.array(question.statistics(evidence, prior))
         present = expit(statistics[0] + logit(rate))
         found = [question.sizes(panel.take(c), reach.of(c), hidden, present[c]) for c in chunks]
-        sizes = pd.concat([table for table, _ in found], ignore_index=True)
         fitted = present[:, None] * np.vstack([coefficients for _, coefficients in found])
+        if self.source.is_approximate:
+            panel = self.source.round_effects(panel, question.leading)
+            found = [question.sizes(panel.take(c), reach.of(c), hidden, present[c]) for c in chunks]
+        sizes = pd.concat([table for table, _ in found], ignore_index=True)
         return Answer(reach, prior, statistics, sizes, fitted)
 
     def _nulls(self, answers: list[Answer], jobs: int, progress: Progress) -> tuple[Array, Array]:
@@ -198,10 +208,14 @@ def _effect_prior(evidence: Array, usual: Array) -> tuple[float, Array]:
     return rate, (shares[1:] / rate + usual) / 2
 
 
-def _noise_prior(structure: Structure, sd: Array) -> tuple[float, float]:
+def _noise_prior(structure: Structure) -> tuple[float, float]:
     """The scaled inverse χ² that the targets' noise variances follow (Smyth 2004)."""
-    half = structure.freedom / 2
-    logs = np.log(structure.noise_variance * sd**2) - digamma(half) + np.log(half)
+    half, panel = structure.freedom / 2, structure.panel
+    logs = (
+        np.log(structure.noise_variance * panel.sd**2 / panel.expected)
+        - digamma(half)
+        + np.log(half)
+    )
     excess = max(logs.var() - polygamma(1, half).mean(), 0.1)
     prior = brentq(lambda x: polygamma(1, x) - excess, 1e-4, 100)
     return 2 * prior, float(np.exp(logs.mean() + digamma(prior) - np.log(prior)))

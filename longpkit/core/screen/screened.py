@@ -26,8 +26,9 @@ from longpkit.study.study import Study
 
 # A sample with less weight than this is pointed out.
 NOISY = 0.5
-# In a fit, a value further off than so many noise SDs counts as if it were that far.
+# For its factors, a value further off than so many noise SDs counts as if it were that far.
 _WILD = 3.0
+_SETTINGS = ("covariates", "pooled", "rates", "likelihood", "likelihood_reason")
 
 
 @dataclass(eq=False, repr=False)
@@ -53,13 +54,28 @@ class Screen:
     design: Array  # by sample: the terms that factors were kept apart from
     visits: Array  # by sample: the visit's number as a random effect
     rates: dict[str, float] = field(default_factory=dict)  # of effects, by covariate
+    likelihood: str = "gaussian"
+    likelihood_reason: str = ""
 
     @classmethod
-    def alone(cls, samples: pd.Index, covariates: dict[str, dict[str, Any]]) -> Screen:
+    def alone(
+        cls, samples: pd.Index, covariates: dict[str, dict[str, Any]], *likelihood: str
+    ) -> Screen:
         """A screen that has learned nothing, and has no results yet."""
         none, table = pd.DataFrame(index=samples), pd.DataFrame(columns=["share", "follows"])
         empty = np.empty((len(samples), 0))
-        return cls(covariates, False, none, table, pd.Series(1.0, samples), none, empty, empty)
+        return cls(
+            covariates,
+            False,
+            none,
+            table,
+            pd.Series(1.0, samples),
+            none,
+            empty,
+            empty,
+            {},
+            *likelihood,
+        )
 
     @cached_property
     def effects(self) -> pd.DataFrame:
@@ -91,11 +107,11 @@ class Screen:
         tested = {n: Covariate.read(n, table).kernel for n, table in self.covariates.items()}
         same = [name for name, kernel in tested.items() if kernel in kernels]
         rows = self.only(data.target).details
+        same *= data.likelihood.name == self.likelihood
         rows = rows[rows["covariate"].isin(same)].reset_index(drop=True)
         if not self.pooled:
             return Lesson(data, rows, {})
-        measured = study.target(data.target).notna().to_numpy()
-        return Lesson(self._adjusted(data, measured), rows, self.rates)
+        return Lesson(self._adjusted(data), rows, self.rates)
 
     def save(self, path: str | Path) -> None:
         """Write the screen to a NetCDF file that `longpkit.load` opens. It holds no measurements,
@@ -108,11 +124,7 @@ class Screen:
             "design": (("sample", "term"), self.design),
             "visits": (("sample", "visit"), self.visits),
         }
-        about = {
-            "settings": to_json(
-                {"covariates": self.covariates, "pooled": self.pooled, "rates": self.rates}
-            )
-        }
+        about = {"settings": to_json({name: getattr(self, name) for name in _SETTINGS})}
         tables = {
             "details": self.details.drop(columns="curve"),
             "factor_table": self.factor_table,
@@ -140,6 +152,8 @@ class Screen:
         targets, factors = len(self._rows), self.factors.shape[1]
         learned = f"with {count(factors, 'hidden factor')}" if self.pooled else "each tested alone"
         lines = [f"Screen of {count(targets, 'target')}, {learned}."]
+        if self.likelihood_reason:
+            lines.append(f"The likelihood is {self.likelihood}, because {self.likelihood_reason}.")
         for name, q in self.details.groupby("covariate", sort=False)["q"]:
             found = f"{count(int((q <= HIT).sum()), 'finding')} at q <= {HIT}"
             lines.append(f"{name}: {found if q.count() else 'not tested'}.")
@@ -156,8 +170,9 @@ class Screen:
     def _rows(self) -> Mapping[str, Array]:
         return self.details.groupby("target", sort=False).indices
 
-    def _adjusted(self, data: Observations, measured: Array) -> Observations:
-        """The target less its hidden factors, with noisy samples and wild values weighted down."""
+    def _adjusted(self, data: Observations) -> Observations:
+        """The target less its hidden factors, with noisy samples weighted down."""
+        measured = data.rows
         hidden = np.hstack([self.factors.to_numpy(), self.visits])[measured]
         design, weights = self.design[measured], self.sample_weights.to_numpy()[measured]
         damped = Residuals(data.subjects, design, design[:, :0]).damped
@@ -174,6 +189,5 @@ class Screen:
         own = (x * solver.T)[:, : hidden.shape[1]].sum(1).clip(0, 0.5)
         removed = hidden @ (solver @ y)[: hidden.shape[1]] - left * own / (1 - own)
         removed = (removed - removed.mean()) * data.sd
-        return replace(
-            data, values=data.values - removed, removed=removed, noise=1 / weights / calm
-        )
+        noise = 1 / weights if data.likelihood.has_noise else None
+        return replace(data, values=data.values - removed, removed=removed, noise=noise)

@@ -10,16 +10,17 @@ import pandas as pd
 
 from longpkit.core.gp.effects import COLUMNS
 from longpkit.core.gp.evidence.bases import Bases
-from longpkit.core.gp.evidence.panel import Panel
 from longpkit.core.gp.evidence.question import Question
 from longpkit.core.gp.evidence.rotation import lone_tests
 from longpkit.core.gp.inference.hyperparameters import random_stream
+from longpkit.core.gp.likelihoods import explain_likelihood
 from longpkit.core.gp.observations import Observations, fittable
 from longpkit.core.gp.solver.compiling import one_thread
 from longpkit.core.progress import Progress, silent
 from longpkit.core.screen.attribution import describe_factors
 from longpkit.core.screen.pooled import Pooled
 from longpkit.core.screen.screened import Screen
+from longpkit.core.screen.working import Source
 from longpkit.core.selection.candidates import Candidates
 from longpkit.core.selection.significance import adjusted
 from longpkit.options import Options, check_jobs
@@ -45,20 +46,22 @@ def screen(
     """
     check_jobs(jobs)
     candidates = Candidates(study, Options(covariates=covariates, **settings))
-    options, samples = candidates.options, study.samples
+    options, likelihood = candidates.options, candidates.likelihood
     values = study.targets.to_numpy(float).T
-    layout = Observations.of_design(study, candidates.kernels)
+    layout = Observations.of_design(study, candidates.kernels, likelihood)
     usable = fittable(values, layout.subjects)
     ids = study.targets.columns[usable]
-    found = Screen.alone(samples.index, options.covariates)
+    cells = likelihood.cells(study, np.flatnonzero(usable))
+    why = explain_likelihood(study, options)
+    found = Screen.alone(study.samples.index, options.covariates, likelihood.name, why)
     with one_thread():
         bases = Bases(candidates.model(candidates.covariates), layout)
         questions = [Question(bases, name) for name in bases.model.effect_covariates]
         questions = [question for question in questions if question.testable]
         enough = len(ids) >= MIN_TARGETS and layout.subjects.max() + 1 >= MIN_SUBJECTS
         if questions and enough and not options.preset:
-            panel = Panel.of(values[np.ix_(usable, bases.order)])
-            pooled = Pooled(bases, panel, questions, random_stream(options.seed, "screen"))
+            source = Source(likelihood, cells, bases)
+            pooled = Pooled(bases, source, questions, random_stream(options.seed, "screen"))
             tables = [
                 table.assign(target=ids)
                 for table in pooled.run(
@@ -70,11 +73,13 @@ def screen(
             tables = []
             for done, target in enumerate(ids):
                 progress("Testing targets", done / len(ids))
-                data = Observations.of(study, target, candidates.kernels)
+                data = Observations.of(study, target, candidates.kernels, likelihood)
                 names = [q.name for q in questions if q.name not in candidates.untestable(data)]
                 model = candidates.model([*candidates.forced, *names])
                 tables.append(lone_tests(model, data, names, options.seed).assign(target=target))
-    details = _details(tables, study, candidates, layout)
+    seen = np.zeros(values.shape, bool)
+    seen[usable] = np.isfinite(cells.value)
+    details = _details(tables, study, candidates, layout, seen.T)
     rates = details.groupby("covariate")["probability"].mean().dropna().to_dict()
     return replace(found, details=details, rates=rates)
 
@@ -99,7 +104,11 @@ def _taught(found: Screen, pooled: Pooled, study: Study) -> Screen:
 
 
 def _details(
-    tables: list[pd.DataFrame], study: Study, candidates: Candidates, layout: Observations
+    tables: list[pd.DataFrame],
+    study: Study,
+    candidates: Candidates,
+    layout: Observations,
+    seen: np.ndarray,
 ) -> pd.DataFrame:
     """A row for every target and covariate, empty where nothing can be said."""
     names = [name for name in candidates.covariates if name != study.subject]
@@ -108,7 +117,6 @@ def _details(
     rows = pd.concat([pd.DataFrame(columns=keys), *tables]).set_index(keys)
     extra = ["probability", "over", "start", "end", "first", "second", "curve"]
     table = rows.reindex(every, columns=[*COLUMNS[2:], *extra])
-    seen = study.targets.notna().to_numpy()
     testable = [_varies(layout.samples[name], seen) for name in names]
     for place, name in enumerate(names):
         testable[place] &= ~study.targets.columns.isin(study.derived_from.get(name, ()))

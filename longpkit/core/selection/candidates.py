@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import combinations, permutations
 from typing import Any
 
+from longpkit.core.gp.likelihoods import choose_likelihood
 from longpkit.core.gp.model.formula import Product
 from longpkit.core.gp.model.kernels import Categorical, Constant, Kernel, make_kernel
 from longpkit.core.gp.model.terms import Model, settle
@@ -73,6 +74,7 @@ class Candidates:
             for name, covariate in [*ordered, (self.subject, replace(subject, force=True))]
         }
         self.kernels = [covariate.kernel for covariate in self.covariates.values()]
+        self.likelihood = choose_likelihood(study, options)
         self.discrete_products = options.discrete_products
         self.barred = [self._pair(name) for name in options.barred]
         design = design_under(study, self.kernels)
@@ -84,6 +86,7 @@ class Candidates:
         self._everything = Model(products, options.priors, options.preset, self.subject)
         self.options = options.replace(
             method=options.chosen_method,
+            likelihood=self.likelihood.name,
             covariates={name: given.as_table() for name, given in self.covariates.items()},
             priors={k: prior.as_table() for k, prior in self._everything.given_priors.items()},
         )

@@ -9,8 +9,10 @@ import pandas as pd
 from longpkit.core.gp.fitted import Fit
 from longpkit.core.gp.fitting import by_mcmc
 from longpkit.core.gp.inference.hyperparameters import Inference
+from longpkit.core.gp.inference.propagation import settled
 from longpkit.core.gp.lesson import Lesson, Teacher, learn
 from longpkit.core.gp.model.terms import Model
+from longpkit.core.gp.observations import GAUSSIAN
 from longpkit.core.gp.solver.compiling import one_thread
 from longpkit.core.progress import Progress, silent
 from longpkit.core.selection.candidates import Candidates
@@ -43,12 +45,13 @@ def select(
         screen: From `longpkit.screen`. The target is then fitted as in `fit`, with the study's
             rate of each covariate as its prior, and with every finding in its model.
         progress: Called with a stage and its share done; raise from it to cancel.
-        **settings: `seed`, `priors` and `preset` as in `fit`, and those of the `[selection]` table
+        **settings: `likelihood`, `seed`, `priors` and `preset` as in `fit`, and the `[selection]`
             of analysis.toml. `method="inclusion"`, the default, gives each covariate a posterior
             probability of mattering and keeps those above 0.5; "stepwise" is LonGP's search.
     """
     candidates = Candidates(study, Options(covariates=covariates, **settings))
-    options, lesson = candidates.options, learn(screen, study, target, candidates.kernels)
+    options = candidates.options
+    lesson = learn(screen, study, target, candidates.kernels, options)
     data, found = lesson.data, _findings(lesson, options)
     candidates = candidates.forcing(step.candidate for step in found)
     inferences: dict[str, Inference] = {}
@@ -58,19 +61,26 @@ def select(
             inferences[model.name] = Inference(model, data, options.seed)
         return inferences[model.name]
 
+    def finish(model: Model) -> Fit:
+        own = infer(model) if data.sites is None else Inference(model, lesson.data, options.seed)
+        return by_mcmc(own, progress)
+
     skipped = candidates.untestable(data)
     offered = [name for name in candidates.offered if name not in skipped]
     with one_thread():
+        if offered and data.likelihood is not GAUSSIAN:
+            # Every model is judged on the same sites: those of the fullest one.
+            data = settled(candidates.model([*candidates.forced, *offered]), data).covariance.data
         if options.method == "stepwise":
             chosen, steps = Stepwise(candidates, data, infer, progress).run(offered)
         else:
             chosen, steps = run_inclusion(candidates, data, offered, lesson.rates, progress)
-        fit = by_mcmc(infer(candidates.model(chosen)), progress)
+        fit = finish(candidates.model(chosen))
         spared = {step.candidate for step in found}
         pruning = _prune(fit, spared, options.prune_below, steps[-1].step + 1 if steps else 1)
         if dropped := {step.candidate for step in pruning if not step.accepted}:
             kept = [term for term in fit.model.terms if term.name not in dropped]
-            fit = by_mcmc(infer(fit.model.keeping(kept)), progress)
+            fit = finish(fit.model.keeping(kept))
     fit.screened = lesson.effects
     untried = [
         Step(0, "skipped", name, "", nan, nan, False, f"not tried: {reason}")

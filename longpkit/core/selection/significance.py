@@ -28,7 +28,7 @@ def p_values(
     Arguments are as in `select`. A covariate that cannot be tested for this target gets NaN.
     """
     candidates = Candidates(study, Options(covariates=covariates, **settings))
-    data = Observations.of(study, target, candidates.kernels)
+    data = Observations.of(study, target, candidates.kernels, candidates.likelihood)
     tested = [name for name in candidates.offered if name not in candidates.untestable(data)]
     model = candidates.model([*candidates.forced, *tested])
     found = lone_tests(model, data, tested, candidates.options.seed, sizes=False)

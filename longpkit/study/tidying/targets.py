@@ -84,10 +84,9 @@ def censored_cells(marks: Marks, ids: list[str], notes: Notes) -> pd.DataFrame:
     cells = [(row, ids[at], *meanings[word]) for (row, at), word in sorted(marks.items())]
     table = pd.DataFrame(cells, columns=["row", "target", "side", "limit"])
     if cells:
-        notes.warn(
+        notes.say(
             f"{count(len(cells), 'value')} beyond the assay's range ({listing(meanings, 4)}) count "
-            f"as missing, in {listing(table['target'].unique())}. That understates effects where "
-            "they are many. `study.censored` lists them."
+            f"as bounds, in {listing(table['target'].unique())}. `study.censored` lists them."
         )
     return table.astype({"row": int, "limit": float})
 

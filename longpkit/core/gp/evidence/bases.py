@@ -145,7 +145,11 @@ def _subjects_part(model: Model, data: Observations) -> Covariance:
     products = [(who,), (Slope(_WITHIN), who), (SquaredExponential(_WITHIN), who), *own]
     design = data.design | {_WITHIN: data.design[data.time]}
     data = replace(
-        data, samples=data.samples.assign(**{_WITHIN: within}), design=design, noise=None
+        data,
+        samples=data.samples.assign(**{_WITHIN: within}),
+        design=design,
+        noise=None,
+        sites=None,
     )
     # Unequal noise keeps subjects from sharing blocks, which a missing value would set apart.
     return Covariance(Model(products, preset="longp"), data, noise=1.0 + data.subjects)

@@ -45,8 +45,12 @@ class Panel:
     """Standardised targets by (target, row).
 
     Attributes:
-        weights: Each cell's precision, over that of its sample; 0 for a missing value.
+        weights: Each cell's precision, over that of its sample: 0 if it is missing, and between
+            0 and 1 if it is censored.
         sd: What each target was divided by.
+        expected: Each target's noise variance as its level predicts it, up to a common factor.
+        side: Each cell's side of a limit, as in `Cells`, with samples in the caller's order.
+        robust: Whether wild values may be pulled in.
         sample_noise: Each sample's noise variance, over the typical one.
         noise_prior: The degrees of freedom and the typical value, in the targets' own unit, of
             the noise variance's prior.
@@ -57,6 +61,9 @@ class Panel:
     y: Array
     weights: Array
     sd: Array
+    expected: Array
+    side: Array | None = None
+    robust: bool = False
     sample_noise: Array | float = 1.0
     noise_prior: tuple[float, float] = (0.0, 0.0)
     untouched: float = 1.0
@@ -66,10 +73,11 @@ class Panel:
         """From values by (target, row), with NaN where they are missing."""
         seen, sd = np.isfinite(values), np.nanstd(values, 1, ddof=1)
         y = (values - np.nanmean(values, 1, keepdims=True)) / sd[:, None]
-        return cls(np.where(seen, y, 0.0), seen.astype(np.float32), sd)
+        return cls(np.where(seen, y, 0.0), seen.astype(np.float32), sd, np.ones(len(sd)))
 
     def take(self, targets: Array | slice) -> Panel:
-        return replace(self, y=self.y[targets], weights=self.weights[targets], sd=self.sd[targets])
+        parts = {name: getattr(self, name) for name in ("y", "weights", "sd", "expected", "side")}
+        return replace(self, **{name: x[targets] for name, x in parts.items() if x is not None})
 
     @cached_property
     def patterns(self) -> Array:
@@ -132,8 +140,11 @@ class Panel:
         with np.errstate(divide="ignore"):
             noise = np.minimum(self.sample_noise / self.weights[leaders].astype(float), SILENT)
         prior, typical = self.noise_prior
-        spare = np.count_nonzero(self.weights, axis=1) - (grid.ridges[0] < 1e-5).sum()
-        freedom, squares = np.maximum(spare, 1.0) + prior, prior * typical / self.sd**2
+        spare = self.weights.sum(1, float) - (grid.ridges[0] < 1e-5).sum()
+        freedom, squares = (
+            np.maximum(spare, 1.0) + prior,
+            prior * typical * self.expected / self.sd**2,
+        )
         targets = many.Targets(self.y[order], first, noise, freedom[leaders], squares[order])
         slots = np.where(wanted, np.cumsum(wanted).reshape(wanted.shape) - 1, -1)[order]
         weights = np.empty((0, 0)) if weights is None else weights

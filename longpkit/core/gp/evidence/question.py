@@ -138,7 +138,7 @@ class Question:
             counted = [[f.term in contrast.terms] * f.observed.shape[1] for f in families]
             basis = mix @ elsewhere * np.concatenate(counted)
             scaled = mean * panel.sd[:, None], covariance * panel.sd[:, None, None] ** 2
-            summaries.append(summarise(contrast, basis, *scaled, present))
+            summaries.append(summarise(contrast, basis, *scaled, present, panel.side))
         return furthest(summaries), mean[:, : self.tested.shape[1]]
 
     def _nuisance(self, term: Term) -> Family:

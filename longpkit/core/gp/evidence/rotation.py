@@ -16,9 +16,10 @@ from longpkit.core.gp.evidence.offsets import events_behind, p_beside_events
 from longpkit.core.gp.evidence.panel import Panel, Reach
 from longpkit.core.gp.evidence.question import Question
 from longpkit.core.gp.inference.hyperparameters import random_stream
+from longpkit.core.gp.inference.propagation import settled
 from longpkit.core.gp.inference.weights import normalised
 from longpkit.core.gp.model.terms import Model
-from longpkit.core.gp.observations import Observations
+from longpkit.core.gp.observations import GAUSSIAN, Observations
 from longpkit.core.gp.solver import algebra
 from longpkit.core.gp.solver.algebra import Array
 from longpkit.core.gp.solver.compiling import one_thread
@@ -36,10 +37,16 @@ def lone_tests(
     """A row for each of these covariates that can be tested, beside the model's others."""
     rows = [pd.DataFrame({"covariate": [], "p": [], "p_shape": []}).astype({"covariate": str})]
     with one_thread():
+        if data.sites is None and data.likelihood is not GAUSSIAN:
+            data = settled(model, data).covariance.data
         bases = Bases(model, data, with_contrasts=sizes)
-        noise = 1.0 if data.noise is None else data.noise[bases.order]
+        # A censored row is a small part of an observation, also among the degrees of freedom.
+        noise = data.multipliers * (data.sites.scale / data.sd**2 if data.sites else 1.0)
         panel = replace(
-            Panel.of(data.values.to_numpy(float)[None, bases.order]), sample_noise=noise
+            Panel.of(data.sd * data.y[None, bases.order]),
+            weights=(noise / (noise + data.floor))[None, bases.order],
+            side=data.side[None],
+            sample_noise=data.multipliers[bases.order],
         )
         names, tests, sized = list(names), {}, {}
         for name in dict.fromkeys(
@@ -69,7 +76,9 @@ def by_rotation(question: Question, panel: Panel, reach: Reach, rng: np.random.G
     observed, nulls, mixer = statistics(panel), np.empty((2, 0)), _Mixer(question, panel, reach)
     for count in BATCHES:
         for size in np.diff(np.r_[0 : count : _CELLS // panel.y.size + 1, count]):
-            drawn = replace(Panel.of(mixer.draw(rng, size)), sample_noise=panel.sample_noise)
+            drawn = replace(
+                Panel.of(mixer.draw(rng, size)), sample_noise=panel.sample_noise / panel.weights[0]
+            )
             nulls = np.hstack([nulls, statistics(drawn)])
         rare = (nulls < observed).sum(1) > nulls.shape[1] - EXCEEDANCES
         if not (rare & (observed[:, 0] < nulls.max(1) + FAR)).any():
@@ -101,7 +110,7 @@ class _Mixer:
         self._points = np.argwhere(reach.wanted[0])
         self._chances = normalised(panel.weigh(grid, reach).logs[:, 0])
         noise = np.zeros(len(grid.blocks.noise))
-        noise[grid.blocks.noise > 0] = panel.sample_noise
+        noise[grid.blocks.noise > 0] = panel.sample_noise / panel.weights[0]
         self._blocks = grid.blocks._replace(noise=noise)
         self._columns = np.column_stack([grid.columns[:, : grid.ridges.shape[1]], panel.y[0]])
         self._freedom = max(panel.y.size - question.free.shape[1], 1)

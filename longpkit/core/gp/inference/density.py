@@ -65,9 +65,12 @@ class Scores:
 class Landscape:
     """log p(y | θ(z)) + log p(z), up to a constant."""
 
-    def __init__(self, covariance: Covariance) -> None:
-        self.covariance, self.model = covariance, covariance.model
-        self.scores = Scores(list(self.model.priors.values()))
+    def __init__(self, covariance: Covariance, start: Array | None = None) -> None:
+        self.covariance, self.model, self._start = covariance, covariance.model, start
+        priors = list(self.model.priors.values())
+        if known := covariance.data.known_noise:
+            priors[-1] = Fixed(known)
+        self.scores = Scores(priors)
         self.dimensions = int(self.scores.free.sum())
 
     def __call__(self, z: Array) -> Array:
@@ -78,8 +81,14 @@ class Landscape:
 
     @cached_property
     def summit(self) -> Peak:
-        """The main mode."""
-        center, density = self.climb(self.typical())
+        """The main mode, with its curvature."""
+        center, density = self.top
+        return Peak(center, self._axes(center), density)
+
+    @cached_property
+    def top(self) -> tuple[Array, float]:
+        """The main mode, and its log density."""
+        center, density = self.climb(self.typical() if self._start is None else self._start)
         if not np.isfinite(density):
             raise InputError(
                 "The model cannot be computed with these priors: the noise is too small beside "
@@ -96,7 +105,7 @@ class Landscape:
                 starts = np.array([self.scores.near(theta) for theta in thetas])
                 if (heights := self(starts)).max() > density:
                     center, density = self.climb(starts[heights.argmax()])
-        return Peak(center, self._axes(center), density)
+        return center, density
 
     @cached_property
     def ridges(self) -> list[Peak]:

@@ -8,6 +8,7 @@ import numpy as np
 from longpkit.core.gp.inference.crossval import CrossValidation, Scheme, Score
 from longpkit.core.gp.inference.density import Landscape
 from longpkit.core.gp.inference.importance import Cloud
+from longpkit.core.gp.inference.propagation import settled
 from longpkit.core.gp.model.terms import Model
 from longpkit.core.gp.observations import Observations
 from longpkit.core.gp.solver.algebra import Array
@@ -23,12 +24,16 @@ def random_stream(seed: int, *purpose: str) -> np.random.Generator:
 
 
 class Inference:
-    """One model of one target. Selection scores it roughly first, and refines it on demand."""
+    """One model of one target. Selection scores it roughly first, and refines it on demand.
+
+    The data's sites are kept if it has any, and are otherwise made for this model.
+    """
 
     def __init__(self, model: Model, data: Observations, seed: int) -> None:
-        self.model, self.data, self.seed = model, data, seed
+        kept = data.sites is not None
+        self.landscape = Landscape(Covariance(model, data)) if kept else settled(model, data)
+        self.model, self.data, self.seed = model, self.landscape.covariance.data, seed
         self.rng = random_stream(seed, model.name)
-        self.landscape = Landscape(Covariance(model, data))
         self.validation = CrossValidation(self.landscape)
         self._lots = np.empty(0)
 

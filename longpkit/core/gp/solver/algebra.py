@@ -44,6 +44,7 @@ class Blocks(NamedTuple):
     first_row: Array  # (subject + 1)
     first_pair: Array  # (subject)
     noise: Array  # (pair): the row's noise multiplier on the diagonal, 0 elsewhere
+    floor: Array  # (pair): on the diagonal, the row's variance beyond its noise
 
 
 class Shared(NamedTuple):
@@ -145,7 +146,7 @@ def block_factors(pairs: Pairs, blocks: Blocks, theta: Array, jitter: float) -> 
     packed = np.zeros(len(blocks.noise))
     for p in range(len(packed)):
         if blocks.noise[p] > 0:
-            packed[p] = theta[-1] * blocks.noise[p] - jitter
+            packed[p] = theta[-1] * blocks.noise[p] + blocks.floor[p] - jitter
     for term in range(len(pairs.variance)):
         if theta[pairs.variance[term]] > 0:
             add_pair_term(pairs, term, theta, packed)
@@ -341,16 +342,16 @@ def invert(packed: Array, start: int, size: int, inverse: Array) -> None:
 
 
 @compiled
-def left_out_densities(
+def left_out(
     pairs: Pairs, blocks: Blocks, shared: Shared, y: Array, thetas: Array
 ) -> tuple[Array, Array, Array]:
-    """For each θ, log densities of: a row given the other rows; a row given the other subjects;
-    and a subject's rows together, given the other subjects."""
+    """For each θ: a row's error and variance given the other rows; the same given the other
+    subjects; and the log density of a subject's rows together, given the other subjects."""
     first_row, first_pair = blocks.first_row, blocks.first_pair
     draws, subjects, largest = len(thetas), len(first_pair), 0
     for s in range(subjects):
         largest = max(largest, first_row[s + 1] - first_row[s])
-    loo, scv = np.empty((draws, len(y))), np.empty((draws, len(y)))
+    loo, scv = np.empty((2, draws, len(y))), np.empty((2, draws, len(y)))
     joint = np.empty((draws, subjects))
     middle = np.empty(largest * (largest + 1) // 2)
     inverse, work = np.empty((largest, largest)), np.empty((largest, largest // 4 * 4 + 4))
@@ -391,8 +392,8 @@ def left_out_densities(
                     alpha += inverse[j, i] * v[at(first + j), width - 1]
                     variance += work[j, i] ** 2
                     error += work[j, i] * work[j, size]
-                loo[draw, first + i] = (np.log(precision) - alpha**2 / precision - LOG_2PI) / 2
-                scv[draw, first + i] = -(np.log(variance) + error**2 / variance + LOG_2PI) / 2
+                loo[0, draw, first + i], loo[1, draw, first + i] = alpha / precision, 1 / precision
+                scv[0, draw, first + i], scv[1, draw, first + i] = error, variance
                 log_density -= (work[i, size] ** 2 + LOG_2PI) / 2
             joint[draw, s] = log_density
     return loo, scv, joint

@@ -45,13 +45,13 @@ def compile_once() -> None:
     none, start, one = np.zeros(0, np.int64), np.zeros(1, np.int64), np.ones(1)
     empty, theta = np.zeros((0, 1)), np.ones((1, 1))
     pairs = algebra.Pairs(start, theta, np.zeros(2, np.int64), none, empty)
-    blocks = algebra.Blocks(np.arange(2), start, one)
+    blocks = algebra.Blocks(np.arange(2), start, one, 0 * one)
     shared = algebra.Shared(
         none, start, none, empty, none, empty.astype(np.int64), empty, start, empty
     )
     with announcing():
         algebra.log_likelihoods(pairs, blocks, shared, one, theta, algebra.TOLERANCE)
-        algebra.left_out_densities(pairs, blocks, shared, one, theta)
+        algebra.left_out(pairs, blocks, shared, one, theta)
 
 
 @cache

@@ -1,5 +1,6 @@
 """A model's covariance over a target's rows, arranged for the compiled algebra."""
 
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -42,15 +43,21 @@ class Covariance:
         noise: Array | None = None,
     ) -> None:
         compile_once()
-        self.model, self.data = model, data
-        count = len(data.y)
-        self.noise = noise = np.prod(
-            [np.ones(count), *(x for x in (data.noise, noise) if x is not None)], 0
-        )
-        by_subject = Categorical(data.subject)
-        encoded = _encode(model, data, new_rows, by_subject)
+        self.model = model
+        self._encoded = _encode(model, data, new_rows, Categorical(data.subject))
+        self._hold(data, 1.0 if noise is None else noise)
+
+    def with_data(self, data: Observations) -> Covariance:
+        """The covariance of the same rows, with other values or variances."""
+        changed = copy(self)
+        changed._hold(data, 1.0)
+        return changed
+
+    def _hold(self, data: Observations, extra_noise: Array | float) -> None:
+        encoded, by_subject, count = self._encoded, Categorical(data.subject), len(data.y)
+        self.data, self.noise, self.floor = data, data.multipliers * extra_noise, data.floor
         local = [part for part in encoded if by_subject in part.term.kernels]
-        traits = [noise[:, None]] + [p.positions[:count] for p in local]
+        traits = [np.c_[self.noise, self.floor]] + [p.positions[:count] for p in local]
         traits += [p.features[:count] for p in local]
         self.order, sizes, repeats = _arrange(data, np.hstack(traits))
         self.y = data.y[self.order]
@@ -68,7 +75,8 @@ class Covariance:
         owner = np.repeat(np.arange(len(sizes)), own_pairs)
         place = np.arange(len(owner)) - first_pair[owner]
         i, j = first_row[owner] + below[place], first_row[owner] + beside[place]
-        self.blocks = Blocks(first_row, first_pair, np.where(i == j, noise[self.order][i], 0.0))
+        diagonals = (np.where(i == j, x[self.order][i], 0.0) for x in (self.noise, self.floor))
+        self.blocks = Blocks(first_row, first_pair, *diagonals)
         self.pairs = self.pair_up(i, j)
         self.shared = _shared(self.across, len(rows), count)
 
@@ -89,11 +97,15 @@ class Covariance:
 
     def left_out(self, thetas: Array) -> tuple[Array, Array, Array]:
         """LOO and SCV densities by (draw, row), and each subject's joint one by (draw, subject)."""
-        loo, scv, joint = algebra.left_out_densities(
-            self.pairs, self.blocks, self.shared, self.y, thetas
-        )
+        *rowwise, joint = algebra.left_out(self.pairs, self.blocks, self.shared, self.y, thetas)
+        loo, scv = (-(np.log(v) + error**2 / v + algebra.LOG_2PI) / 2 for error, v in rowwise)
         rows, subjects = np.argsort(self.order), np.argsort(self.block_subjects)
         return loo[:, rows], scv[:, rows], joint[:, subjects]
+
+    def predictions(self, theta: Array) -> Array:
+        """By (row or subject left out, error or variance, row)."""
+        found = algebra.left_out(self.pairs, self.blocks, self.shared, self.y, theta[None])
+        return np.array(found[:2])[:, :, 0, np.argsort(self.order)]
 
     @property
     def block_subjects(self) -> Array:

@@ -113,15 +113,16 @@ class Latent:
         for t, values in self._shared_terms(at, coefficients):
             drawn[t] = values
         # Matheron's rule: draw the subject terms and the noise from the prior, then correct them.
+        bare = cov.blocks._replace(floor=0 * cov.blocks.floor)
         for place, t in enumerate(self._local):
             alone = theta.copy()
             alone[np.delete(cov.pairs.variance, place)] = 0
             alone[-1] = 1e-9 * theta[cov.pairs.variance[place]]
-            root = self._link(
-                place, theta, algebra.block_factors(cov.pairs, cov.blocks, alone, 0.0)[0]
-            )
+            root = self._link(place, theta, algebra.block_factors(cov.pairs, bare, alone, 0.0)[0])
             drawn[t] = self._times(root, rng.standard_normal(self._count))
-        noise = np.sqrt(theta[-1] * cov.noise[cov.order]) * rng.standard_normal(self._count)
+        noise = np.sqrt(theta[-1] * cov.noise + cov.floor)[cov.order] * rng.standard_normal(
+            self._count
+        )
         misfit = (cov.y - drawn.sum(0)[cov.order] - noise)[:, None].copy()
         algebra.whiten(cov.blocks, at.packed, misfit)
         for place, t in enumerate(self._local):

@@ -95,7 +95,9 @@ def misfits(grid: Grid, targets: Targets, slots: Array, weights: Array) -> tuple
     nuisance, (options, tested) = grid.ridges.shape[1], variances.shape
     found = np.empty((slots.max() + 1, options))
     moments = np.zeros((len(slots) if len(weights) else 0, tested + 1, tested + 1))
-    blocks = Blocks(grid.blocks.first_row, grid.blocks.first_pair, grid.blocks.noise.copy())
+    blocks = Blocks(
+        grid.blocks.first_row, grid.blocks.first_pair, grid.blocks.noise.copy(), grid.blocks.floor
+    )
     diagonal, small = np.flatnonzero(blocks.noise), np.empty(width * (width + 1) // 2)
     used, widths = [], np.zeros(options)
     for o in range(options):

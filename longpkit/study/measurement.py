@@ -1,0 +1,155 @@
+"""What kind of numbers the targets are. It is decided once, for the whole study."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+
+from longpkit.errors import InputError, unknown
+from longpkit.notes import Notes
+from longpkit.study.amounts import MANY, are_shares, are_whole, size_factors, why_not_counts
+from longpkit.study.compositions import centred_log_ratios, counts_behind
+from longpkit.study.dropout import Dropout, learn_dropout
+from longpkit.study.preparation import Scale, often_observed, prepare_targets
+from longpkit.study.sample_sheet import SampleSheet
+
+_CONTINUOUS = "the targets are continuous, and a few values may be wild"
+
+
+@dataclass(frozen=True, eq=False)
+class Measurement:
+    """The `likelihood` that "auto" stands for, the `reason`, and what each likelihood needs.
+
+    Attributes:
+        size_factors: By sample, what a count's mean is multiplied by.
+        trials: By sample, how many trials a number of successes is out of.
+        dropout: How values go missing when they are low, if they do.
+        log: The log that was taken of the targets, if any.
+        measured: By sample, False if it has no value at all among several targets.
+    """
+
+    likelihood: str = "student"
+    reason: str = _CONTINUOUS
+    size_factors: np.ndarray | None = field(default=None, repr=False)
+    trials: np.ndarray | None = field(default=None, repr=False)
+    dropout: Dropout | None = field(default=None, repr=False)
+    log: str = ""
+    measured: np.ndarray | bool = field(default=True, repr=False)
+
+
+def measure(
+    targets: pd.DataFrame, sheet: SampleSheet, scale: Scale, limited: bool, notes: Notes
+) -> tuple[pd.DataFrame, Measurement]:
+    """The targets as they are modelled, and what they are. `limited` says that some cells were
+    marked as beyond the assay's range."""
+    settings, values = sheet.preparation, targets.to_numpy()
+    free = settings.log in ("auto", "none") and not settings.pseudocount
+    found = Measurement(trials=_by_sample(sheet, "trials"))
+    exposure = _by_sample(sheet, "exposure")
+    asked = exposure is not None or found.trials is not None
+    if asked and not free:
+        raise InputError("`exposure` and `trials` are for counts. Remove `log` and `pseudocount`.")
+    if settings.log == "clr" or (free and not asked and _are_proportions(values, sheet)):
+        targets, found = _as_ratios(targets)
+    elif asked or (
+        free and not limited and scale != "log" and (scale == "count" or are_whole(values))
+    ):
+        found = _as_whole_numbers(values, sheet, scale, found, exposure)
+    if found.likelihood == "student" and not found.log:
+        prepared, log = prepare_targets(targets, settings, scale, notes)
+        found = replace(found, log=log)
+        targets, found = prepared, _with_gaps(prepared, values, sheet, found, limited)
+    if targets.shape[1] >= MANY:
+        found = replace(found, measured=targets.notna().to_numpy().any(1))
+    if found.reason != _CONTINUOUS:
+        notes.say(f"The likelihood is {found.likelihood}, because {found.reason}.")
+    return often_observed(targets, settings.min_observed, notes), found
+
+
+def _are_proportions(values: np.ndarray, sheet: SampleSheet) -> bool:
+    return sheet.preparation.log == "auto" and are_shares(values) and np.nanmax(values) > 0
+
+
+def _as_ratios(targets: pd.DataFrame) -> tuple[pd.DataFrame, Measurement]:
+    values = targets.to_numpy()
+    if (values < 0).any() or values.shape[1] < 2:
+        raise InputError('`log = "clr"` needs two or more targets, and no negative values.')
+    if values.shape[1] >= MANY and (counts := counts_behind(values)) is not None:
+        reason = (
+            "the targets are proportions of counts. The counts were recovered from each sample's "
+            "smallest share, and are compared with the targets that do not change"
+        )
+        found = Measurement("negative_binomial", reason, size_factors(counts))
+        return pd.DataFrame(counts, targets.index, targets.columns), found
+    ratios, limits = centred_log_ratios(values)
+    reason = "the targets are proportions, which became centred log2 ratios"
+    found = Measurement(reason=reason, log="log2")
+    if (values == 0).any():
+        reason += ". A zero counts as below its sample's smallest share"
+        found = Measurement("censored", reason, dropout=Dropout(limits), log="log2")
+    return pd.DataFrame(ratios, targets.index, targets.columns), found
+
+
+def _as_whole_numbers(
+    values: np.ndarray,
+    sheet: SampleSheet,
+    scale: Scale,
+    found: Measurement,
+    exposure: np.ndarray | None,
+) -> Measurement:
+    if found.trials is not None:
+        name = "beta_binomial" if found.trials.max() > 1 else "bernoulli"
+        return replace(found, likelihood=name, reason="the targets are successes out of `trials`")
+    if exposure is not None:
+        reason = "the targets are counts over an `exposure`"
+        return Measurement("negative_binomial", reason, exposure)
+    if np.fmax.reduce(values, axis=None) == 1:
+        return Measurement("bernoulli", "every value is 0 or 1")
+    subjects = pd.factorize(sheet.samples[sheet.subject])[0]
+    order = np.lexsort((sheet.samples[sheet.time], subjects))
+    depth = size_factors(values) if (values > 0).any(0).sum() >= MANY else None
+    if scale != "count" and (objection := why_not_counts(values[order], subjects[order])):
+        return Measurement(reason=f"the targets are whole but {objection}", size_factors=depth)
+    reason = "the targets are counts"
+    if depth is None:
+        reason += ". They are too few to give size factors; name an `exposure` if samples differ"
+    else:
+        reason += f", with size factors from {depth.min():.2g} to {depth.max():.2g}"
+    return Measurement("negative_binomial", reason, depth)
+
+
+def _with_gaps(
+    targets: pd.DataFrame, given: np.ndarray, sheet: SampleSheet, found: Measurement, limited: bool
+) -> Measurement:
+    values = targets.to_numpy()
+    if limited:
+        return replace(found, likelihood="censored", reason="some values are beyond a limit")
+    if not (gaps := np.isnan(values)).any():
+        return found
+    zeros = bool((given[gaps] == 0).mean() > 0.5)
+    subjects, times = (sheet.samples[name].to_numpy() for name in (sheet.subject, sheet.time))
+    if (dropout := learn_dropout(values, subjects, times, zeros)) is None:
+        return found
+    reason = "values go missing when they are low: "
+    if dropout.limits is None:
+        reason += "below each target's smallest value"
+    else:
+        reason += f"half of those at {np.nanmedian(dropout.limits):.3g}"
+    return replace(found, likelihood="censored", reason=reason, dropout=dropout)
+
+
+def _by_sample(sheet: SampleSheet, setting: str) -> np.ndarray | None:
+    """A setting that is a positive number, or names a column of them."""
+    if (given := getattr(sheet.preparation, setting)) is None:
+        return None
+    if not isinstance(given, str):
+        return np.full(len(sheet.samples), float(given))
+    if given not in sheet.samples:
+        raise unknown(f"column (for `{setting}`)", given, sheet.samples.columns)
+    numbers = pd.to_numeric(sheet.samples[given], errors="coerce").to_numpy(float, na_value=np.nan)
+    for row in np.flatnonzero(~(np.isfinite(numbers) & (numbers > 0))).tolist():
+        raise InputError(
+            f"`{setting}` must be a positive number, but {given!r} has "
+            f"{sheet.samples[given].iloc[row]} for {sheet.name_sample(row)}."
+        )
+    return numbers
