@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from longpkit import __version__
+from longpkit.core.gp.likelihoods import LIKELIHOODS
 from longpkit.core.selection.candidates import Candidates
 from longpkit.core.storage import to_json
 from longpkit.errors import InputError
@@ -64,6 +65,10 @@ class Plan:
         study, found = self.study, {}
         derived = {name: set(study.derived_from.get(name, ())) for name in self.covariates}
         columns = study.targets.to_numpy(float).T
+        if self.options["likelihood"] not in ("gaussian", "student"):
+            # Size factors and limits are part of the data.
+            cells = LIKELIHOODS[self.options["likelihood"]].cells(study, slice(None))
+            columns = np.hstack([cells.value, cells.base, cells.side, cells.softness[:, :1]])
         for target, label, values in zip(study.targets, study.labels, columns, strict=True):
             # A missing value has many bit patterns.
             numbers = np.where(np.isnan(values), np.nan, values).astype("<f8").tobytes()

@@ -3,7 +3,9 @@
 from typing import Any
 
 from longpkit.core.gp.lesson import Teacher, learn
-from longpkit.core.gp.observations import Observations
+from longpkit.core.gp.likelihoods import choose_likelihood
+from longpkit.core.gp.observations import Observations, require_study
+from longpkit.options import Options
 from longpkit.plots.scene import Colour, Scene
 from longpkit.plots.sheet import Sheet, span
 from longpkit.plots.style import Plot
@@ -21,7 +23,8 @@ def plot_trajectories(
     """A line through each subject's measurements, coloured by any column. With a `screen`, its
     hidden factors are taken out."""
     # A target that is too poor to fit can still be looked at.
-    data, total = Observations.unchecked(study, target), len(study.samples)
+    likelihood = choose_likelihood(require_study(study), Options())
+    data, total = Observations.unchecked(study, target, (), likelihood), len(study.samples)
     if data.values.empty:
         sheet = Sheet(f"{data.target}: measurements")
         sheet.note(f"None of the {total:,} samples has a value.")

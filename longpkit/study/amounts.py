@@ -26,22 +26,23 @@ def why_not_counts(values: np.ndarray, subjects: np.ndarray) -> str:
     values = values[:, :: values.shape[1] // _MOST_TARGETS + 1]
     values = values[:, np.fmax.reduce(values) > np.fmin.reduce(values)]
     if not values.size:
-        return "they do not vary"
+        return "do not vary"
     zeros, smallest = (values == 0).sum(), np.quantile(values[values > 0], 0.02)
     gap = zeros > 0.01 * values.size and ((values > 0) & (values < 3)).sum() < 0.01 * zeros
     if gap or smallest > (100 if values.shape[1] >= MANY else 5):
-        return "they are never small, so they are intensities"
+        return "are never small, like intensities"
     # Counts have no ceiling, a tail to the right, and at least the variance of a Poisson.
     seen, mean, sd = np.isfinite(values).sum(0), np.nanmean(values, 0), np.nanstd(values, 0)
     top = np.fmax.reduce(values)
-    capped = ((values == top).sum(0) > 0.04 * seen + 2) & (top < mean + 2.3 * sd)
+    reached, room = (values == top).sum(0), (top - mean) / sd
+    capped = (reached > 0.02 * seen + 1) & (room < 2) | (top % 10 == 0) & (room < 2.2)
     skew = np.nanmean((values - mean) ** 3, 0) / sd**3 - sd / mean / 2
-    lopsided = np.median(skew * np.sqrt(seen / 6)) > -2
+    lopsided = np.median(skew * np.sqrt(seen / 6)) > -0.5 - 1.5 / np.sqrt(len(skew))
     steps = np.diff(values, axis=0)
     steps = steps[subjects[1:] == subjects[:-1]] if len(set(subjects)) < len(steps) / 2 else steps
     noise = np.nansum(steps**2, 0) / 2 / np.isfinite(steps).sum(0).clip(1) / mean
     if capped.mean() > 0.5 or not lopsided or np.median(noise) < 0.6:
-        return "they have a ceiling or vary too evenly, so they are scores"
+        return "have a ceiling or vary evenly, as scores do"
     return ""
 
 

@@ -35,7 +35,7 @@ def learn_dropout(
     says that the file had zeros there."""
     values = values[:, :: values.shape[1] // _MOST_TARGETS + 1]
     values = values[:, np.isfinite(values).sum(0) >= 3]
-    measured = np.isfinite(values).any(1)
+    measured = np.isfinite(values).any(1) | (values.shape[1] < MANY)
     rows, gaps = values[measured], np.isnan(values[measured])
     if not gaps.any() or _go_by_batch(gaps):
         return None

@@ -109,7 +109,9 @@ def _as_whole_numbers(
     order = np.lexsort((sheet.samples[sheet.time], subjects))
     depth = size_factors(values) if (values > 0).any(0).sum() >= MANY else None
     if scale != "count" and (objection := why_not_counts(values[order], subjects[order])):
-        return Measurement(reason=f"the targets are whole but {objection}", size_factors=depth)
+        return Measurement(
+            reason=f"the targets are whole numbers that {objection}", size_factors=depth
+        )
     reason = "the targets are counts"
     if depth is None:
         reason += ". They are too few to give size factors; name an `exposure` if samples differ"

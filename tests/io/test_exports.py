@@ -100,14 +100,16 @@ def test_spectronaut_report(save):
     assert_clean(read(SAMPLES, save(table, sep=";", decimal=",")), targets=LOGGED)
 
 
-def test_feature_counts_are_brought_to_one_depth(save):
+def test_feature_counts_stay_counts_with_size_factors(save):
     level, depth = 10 * np.arange(61), np.tile([1, 4], 12)
     about = pd.DataFrame({"Geneid": [f"G{x}" for x in level], "Chr": "1", "Start": 5, "End": 90})
     paths = [f"/data/{label}Aligned.sortedByCoord.out.bam" for label in SAMPLES.index]
     counts = pd.DataFrame(np.outer(level, depth), columns=paths)
     table = about.assign(Strand="+", Length=86).join(counts)
     study = read(SAMPLES, save("# Program:featureCounts\n" + table.to_csv(sep="\t", index=False)))
-    np.testing.assert_allclose(study.targets, np.tile(np.log2(2 * level + 1), (24, 1)))
+    np.testing.assert_array_equal(study.targets, np.outer(depth, level))
+    np.testing.assert_allclose(study.measurement.size_factors, depth / 2, rtol=0.01)
+    assert study.measurement.likelihood == "negative_binomial"
 
 
 IDS = ["OID00001", "OID00002", "OID00003"]
@@ -234,7 +236,7 @@ def test_values_beyond_the_range_stay_marked(shape, save):
         [5, "P02", "above", 2.5],
         [6, "P02", "below", 0.125],
     ]
-    assert says(study.warnings, "<LOD", "P02") and study.with_targets("P01").censored.empty
+    assert says(study.notes, "<LOD", "P02") and study.with_targets("P01").censored.empty
 
 
 def test_limits_follow_their_rows_and_the_log():

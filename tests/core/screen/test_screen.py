@@ -56,7 +56,7 @@ def test_the_evidence_and_the_coefficients_match_dense_algebra(seed):
     model = lk.Model("se(age) + binary(group) + binary(sex)").checked_against(study)
     bases = Bases(model, Observations.of(study, "y"))
     question, weights = Question(bases, "group"), rng.choice([0, 0.3, 1, 1, 1], (3, 24))
-    panel = Panel(rng.normal(size=(3, 24)) * (weights > 0), weights, np.ones(3))
+    panel = Panel(rng.normal(size=(3, 24)) * (weights > 0), weights, np.ones(3), np.ones(3))
     grid = question.grid(np.array([[0.0], [0.7]]), rng.normal(size=(24, 2)))
     wanted = np.zeros((3, len(grid.thetas), len(grid.ridges)), bool)
     wanted[:, point := rng.integers(45), level := rng.integers(3)] = True
@@ -76,7 +76,7 @@ def test_the_evidence_and_the_coefficients_match_dense_algebra(seed):
     k = k + nuisance / grid.ridges[level] @ nuisance.T
     for g, seen in enumerate(weights > 0):
         null = k[seen][:, seen] + np.diag(1 / weights[g, seen])
-        y, t, freedom = panel.y[g, seen], tested[seen], seen.sum() - question.free.shape[1]
+        y, t, freedom = panel.y[g, seen], tested[seen], weights[g].sum() - question.free.shape[1]
         full = null + 0.7 * np.outer(t, t)
         logs = [
             -np.linalg.slogdet(c)[1] / 2 - freedom / 2 * np.log(y @ np.linalg.solve(c, y))

@@ -127,4 +127,5 @@ def damped(new: tuple[Array, Array], old: tuple[Array, Array]) -> tuple[Array, A
 
 
 def log_normal(error: Array, variance: Array) -> Array:
+    """The log density of a normal error."""
     return -(np.log(2 * np.pi * variance) + error**2 / variance) / 2

@@ -29,6 +29,8 @@ _SLIPS = 1e-4
 
 
 class Gaussian(Likelihood):
+    """The solver's own noise, which needs no sites."""
+
     name = "gaussian"
     summary = "normal noise"
 

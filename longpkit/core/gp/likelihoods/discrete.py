@@ -25,6 +25,8 @@ _NODES, _WEIGHTS = (part[:, None] for part in np.polynomial.hermite_e.hermegauss
 
 
 class Discrete(Likelihood):
+    """A likelihood whose variance follows from its mean, and from a dispersion if it has one."""
+
     has_noise = False
     dispersed: ClassVar[bool] = False
     # The screen's variances of a subject's level and of a row's own deviation. They only set where
@@ -65,6 +67,8 @@ class Discrete(Likelihood):
 
 
 class Poisson(Discrete):
+    """The mean is the size factor times 2 to the latent value."""
+
     name = "poisson"
     summary = "counts with no more variance than their mean"
     unit = "log2"
@@ -106,6 +110,8 @@ class NegativeBinomial(Poisson):
 
 
 class Binomial(Discrete):
+    """The latent value is the log odds of a success."""
+
     name = "binomial"
     summary = "successes out of `trials`"
     unit = "log odds"
@@ -141,6 +147,8 @@ class Binomial(Discrete):
 
 
 class Bernoulli(Binomial):
+    """One trial."""
+
     name = "bernoulli"
     summary = "yes or no, as 1 and 0"
 
