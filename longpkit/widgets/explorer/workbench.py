@@ -213,10 +213,11 @@ def _described(job: Job) -> Callable[[Progress], tuple[Shown, list[str]]]:
     must be worked out on the panel's thread."""
 
     def both(progress: Progress) -> tuple[Shown, list[str]]:
-        from longpkit.reports.findings import describe
+        from longpkit.widgets.explorer.words import effects_in_words
 
         shown = job(progress)
         progress("Splitting into components", 1.0)
-        return shown, describe(shown.result, shown.context or {})
+        _ = fit_of(shown.result).components
+        return shown, effects_in_words(shown)
 
     return both

@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 from longpkit.cli import app
 
 PICTURE = ".lk-figure:not(.lk-stale) img:visible"
+NOTEBOOK = "window.jupyterapp.shell.currentWidget"
 OVERFLOWING = """[...document.querySelectorAll(".lk-panel, .lk-panel :is(button, label)")]
   .filter((part) => part.scrollWidth > part.clientWidth + 1).map((part) => part.innerText)"""
 
@@ -42,13 +43,11 @@ def test_a_biologist_explores_a_protein_and_the_run_agrees(chromium, small, tmp_
 
         panel.get_by_placeholder("gene name").fill(target.lower())
         sees(".lk-target", target)
-        panel.locator(".lk-covariate", has_text="group").locator(".lk-kernel select").select_option(
-            "zerosum"
-        )
+        panel.get_by_label("Kernel of group").select_option("zerosum")
         sees(".lk-formula", "zerosum(group)")
         button("Priors").click()
         page.keyboard.press("x")  # JupyterLab's key for cutting a cell
-        panel.locator(".lk-field", has_text="Family").locator("select").select_option("gamma")
+        panel.get_by_label("Family").select_option("gamma")
         sees(".lk-main", "rate")
         button("Select covariates").click()
         sees(".lk-target", "Selected")
@@ -65,6 +64,21 @@ def test_a_biologist_explores_a_protein_and_the_run_agrees(chromium, small, tmp_
         name, settings = download(page, button("analysis.toml"))
         assert panel.locator(".lk-error").count() == 0
         assert panel.locator("img").count() == 1
+
+        button("Data").click()
+        panel.get_by_label("Pseudocount").fill("some")
+        page.set_viewport_size({"width": 1280, "height": 500})
+        button("Apply").click()
+        expect(panel.get_by_role("alert")).to_be_in_viewport(timeout=90_000)
+
+        # The saved notebook names a panel that the restarted kernel no longer has.
+        page.evaluate(f"{NOTEBOOK}.context.save()")
+        kernel = page.evaluate(f"{NOTEBOOK}.sessionContext.session.kernel.id")
+        page.goto("about:blank")
+        restart = f"{lab.info['url']}api/kernels/{kernel}/restart?token={lab.info['token']}"
+        assert page.request.post(restart).ok
+        page.goto(f"{lab.info['url']}?token={lab.info['token']}")
+        sees(".lk-about", "my study.csv")
 
     assert b'"gamma"' in settings
     (saved := tmp_path / "Downloads").mkdir()
