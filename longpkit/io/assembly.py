@@ -171,6 +171,11 @@ class _Reader:
         frame = self._exported(with_visit_columns(self.table(targets), self.subject, self.time))
         if self._lists_subjects(sheet, frame):
             return self._by_subject(sheet, frame)
+        if self.roles and set(self.roles) <= set(frame.columns) - set(sheet.columns):
+            raise InputError(
+                f"Only the second table has {listing(self.roles)}. Give the sample sheet first, "
+                "and the measurements second."
+            )
         for name in self.roles:
             names.find(name, sheet.columns)
         if long := self._long(frame, sheet):

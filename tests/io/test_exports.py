@@ -151,12 +151,19 @@ def test_olink_wide(name, tmp_path):
         ["Normalization", *["Intensity"] * 3],
     ]
     rows[8][-1] = "Warning"
+    rows = [row + [None] * (9 - len(row)) for row in rows]
     write = pd.DataFrame(rows).to_excel if name.endswith("x") else pd.DataFrame(rows).to_csv
     write(tmp_path / name, header=False, index=False)
     study = read(SAMPLES, tmp_path / name)
     assert_clean(study, SAMPLES.assign(**{"Plate ID": PLATES}), NPX)
     assert study.labels.tolist() == GENES
     assert says(study.warnings, "QC Warning", "S-02") and says(study.warnings, "Assay w", IDS[2])
+    with pytest.raises(lk.InputError, match="sample sheet first"):
+        read(tmp_path / name, SAMPLES)
+    for turned in (pd.DataFrame(rows)[::-1], pd.DataFrame(rows).iloc[:, ::-1]):
+        turned.to_csv(tmp_path / "turned.csv", header=False, index=False)
+        with pytest.raises(lk.InputError, match="in another order"):
+            read(SAMPLES, tmp_path / "turned.csv")
 
 
 def test_somascan_alone_and_with_a_sheet(save):

@@ -4,13 +4,17 @@ import re
 
 import pyarrow as pa
 
-from longpkit.errors import listing
+from longpkit.errors import InputError, listing
 from longpkit.io.cells.grid import rows_of
 from longpkit.notes import Notes
 from longpkit.study.tidying import names
 
 # The name of the row of ids, and the first id beside it.
 _IDS = re.compile(r"seq id\t\d+ \d+( \d+)?|olink ?id\toid\d+")
+_REARRANGED = (
+    "This is Olink's wide sheet, with its rows or columns in another order. Use it as it was "
+    "exported, with the assays' names and ids above the samples and their labels on the left."
+)
 _FOOT = re.compile(r"(\w+ )?(lod|[lu]loq)|missing data freq\w*|normalization|assay warning")
 _LABELS = ("entrez gene symbol", "target", "assay")
 _FLAGS = ("col check", "assay warning")
@@ -28,15 +32,18 @@ def unstacked(
     places = (
         (top, left)
         for top, row in enumerate(corner)
-        for left, cell in enumerate(row[:-1])
+        for left, cell in enumerate(row)
         if cell[-2:] in ("Id", "ID")
-        and _IDS.fullmatch(f"{names.plain(cell)}\t{names.plain(row[left + 1])}")
+        for beside in list(filter(None, row[left + 1 : left + 2] or row[left - 1 :: -1]))[:1]
+        if _IDS.fullmatch(f"{names.plain(cell)}\t{names.plain(beside)}")
     )
     if not (place := next(places, None)):
         return None
     top, left = place
     adat = names.plain(corner[top][left]) == "seq id"
     margin = list(map(names.plain, grid.column(0 if adat else left).to_pylist()))
+    if not adat and (left + 1 == len(corner[top]) or "assay" in margin[top:]):
+        raise InputError(_REARRANGED)
     # In an ADAT the stack stands to the right, above a row that names the samples' columns.
     first = next((at for at in range(top, len(grid)) if margin[at]), top) + 1
     end = next((at for at in range(first, len(grid)) if _FOOT.fullmatch(margin[at])), len(grid))

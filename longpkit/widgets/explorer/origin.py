@@ -14,6 +14,7 @@ import pandas as pd
 import longpkit as lk
 from longpkit.errors import InputError
 from longpkit.io.analysis import SOURCES, Analysis, read_analysis
+from longpkit.io.reading import is_analysis_file
 from longpkit.io.sources import Source
 from longpkit.notes import DataWarning
 from longpkit.study.covariates import offered_covariates
@@ -233,7 +234,7 @@ def open_files(paths: Sequence[Path], how: Reading | None = None) -> Origin:
 
 def settings_file(paths: Sequence[Path]) -> Path | None:
     """The analysis.toml or the LonGP parameter file among these, if there is one."""
-    return next((p for p in paths if p.name.lower().endswith((".toml", ".para.txt"))), None)
+    return next(filter(is_analysis_file, paths), None)
 
 
 def settings_alone(paths: Sequence[Path]) -> Analysis | None:

@@ -12,7 +12,8 @@ from longpkit.cli import app
 
 PICTURE = ".lk-figure:not(.lk-stale) img:visible"
 NOTEBOOK = "window.jupyterapp.shell.currentWidget"
-OVERFLOWING = """[...document.querySelectorAll(".lk-panel, .lk-panel :is(button, label:not(.widget-label))")]
+OVERFLOWING = """[...document.querySelectorAll(
+  ".lk-panel, .lk-panel :is(button, label:not(.widget-label))")]
   .filter((part) => part.scrollWidth > part.clientWidth + 1).map((part) => part.innerText)"""
 
 
