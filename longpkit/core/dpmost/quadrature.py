@@ -21,6 +21,7 @@ START, PACE, WEIGHT = range(3)
 RESIDUAL, SLOPE, SQUARE, SLOPE_SQUARE, CROSS = range(5)
 REACH = 4.2
 MOST_PASSES = 14
+_BITS_OF_ROOT_HALF = int(np.sqrt(0.5).view(np.int64))
 
 
 class Data(NamedTuple):
@@ -79,11 +80,15 @@ def _exp(x: float) -> float:
 
 @compiled
 def _log(x: float) -> float:
-    """The same for the logarithm of a number from 1 up."""
-    root = np.sqrt(np.sqrt(np.sqrt(x)))
-    z = (root - 1) / (root + 1)
+    """The same for the logarithm of a positive number, which is split into 2ⁿ and the rest."""
+    bits = np.float64(x).view(np.int64)
+    power = (bits - _BITS_OF_ROOT_HALF) >> 52
+    rest = np.int64(bits - (power << 52)).view(np.float64)
+    z = (rest - 1) / (rest + 1)
     y = z * z
-    return 16 * z * (1 + y * (1 / 3 + y * (1 / 5 + y * (1 / 7 + y * (1 / 9 + y / 11)))))
+    return np.int32(power) * np.log(2) + 2 * z * (
+        1 + y * (1 / 3 + y * (1 / 5 + y * (1 / 7 + y / 9)))
+    )
 
 
 @compiled
