@@ -27,8 +27,10 @@ from .io.reading import read_study as read_study
 from .notes import DataWarning as DataWarning
 from .reports.finished_run import Run as Run
 from .reports.finished_run import open_run as open_run
+from .reports.methods import methods_paragraph as methods_paragraph
 from .reports.report import Report as Report
 from .reports.report import write_report as write_report
+from .reports.supplement import write_supplement as write_supplement
 from .study.preparation import Preparation as Preparation
 from .study.study import Study as Study
 from .widgets.explorer.frame import explore as explore

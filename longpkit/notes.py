@@ -3,6 +3,7 @@
 import re
 import warnings
 from dataclasses import dataclass, field
+from decimal import ROUND_CEILING, Context
 from html import escape
 
 
@@ -37,6 +38,13 @@ class Notes:
 def message_html(sentence: str) -> str:
     """A note or an error, escaped, with the settings that it puts in backticks shown as code."""
     return re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(sentence))
+
+
+def show_q(value: float | None) -> str:
+    """Two digits, rounded up, so that a value never looks better than it is."""
+    if value is None or value != value:
+        return ""
+    return f"{float(Context(2, ROUND_CEILING).create_decimal(f'{value:.12g}')):.2g}"
 
 
 def count(number: int, noun: str) -> str:

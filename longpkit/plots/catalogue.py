@@ -7,7 +7,17 @@ from typing import Any, NamedTuple
 from longpkit.core.gp.fitted import Fit
 from longpkit.core.selection.chosen import Selection
 from longpkit.errors import InputError, listing, unknown
-from longpkit.plots import components, contrasts, priors, residuals, summaries, trajectories
+from longpkit.plots import (
+    components,
+    contrasts,
+    grids,
+    overviews,
+    priors,
+    residuals,
+    summaries,
+    trajectories,
+)
+from longpkit.plots.printing import OPTIONS
 from longpkit.plots.style import Plot
 
 
@@ -46,8 +56,8 @@ KINDS = {
     ),
     "difference": Kind(
         "Difference between groups",
-        "At times when the band stays clear of the dashed zero line, the model credibly tells "
-        "the two groups apart.",
+        "The curve is one group minus the other, and the black bars mark the times at which the "
+        "model clearly tells them apart, allowing for the look at all times.",
         contrasts.plot_difference,
     ),
     "variance": Kind(
@@ -93,6 +103,40 @@ KINDS = {
         priors.plot_prior,
     ),
 }
+SCREEN_KINDS = {
+    "volcano": Kind(
+        "Volcano",
+        "Each dot is a target: the further from the middle, the larger its effect, and the higher, "
+        "the surer. Findings are coloured.",
+        overviews.plot_volcano,
+    ),
+    "heatmap": Kind(
+        "Heat map",
+        "Each row is a finding, red where its effect is positive and blue where it is negative, "
+        "and darkest at its peak.",
+        overviews.plot_heatmap,
+    ),
+    "patterns": Kind(
+        "Patterns",
+        "Each panel gathers the findings whose effects have a like shape, whatever their size.",
+        overviews.plot_patterns,
+    ),
+    "effects": Kind(
+        "Effects",
+        "Each panel is one target's effect, which is clear wherever its band leaves out zero.",
+        grids.plot_effects,
+    ),
+    "targets": Kind(
+        "Targets",
+        "Each panel has one target's measurements, under the course that subjects share.",
+        grids.plot_targets,
+    ),
+    "power": Kind(
+        "Power",
+        "The height is the share of such effects that a study of that many subjects would find.",
+        overviews.plot_power,
+    ),
+}
 _OF_A_STUDY = ("trajectories", "prior")
 
 
@@ -133,13 +177,34 @@ def plot_selection(selection: Selection, kind: str = "components", **options: An
     return _draw(selection if kind == "trail" else selection.fit, kind, options)
 
 
+def plot_screen(found: Any, kind: str, covariate: str, **options: Any) -> Plot:
+    """One figure of a screen."""
+    if kind not in SCREEN_KINDS:
+        raise unknown("kind of plot", kind, SCREEN_KINDS)
+    takes = list(signature(SCREEN_KINDS[kind].draw).parameters)[2:]
+    if kind == "power" and "table" not in options:
+        design = {name: options.pop(name) for name in list(options) if name not in OPTIONS}
+        _check_options(kind, design, list(signature(found.power).parameters)[1:])
+        if "size" not in design:
+            raise InputError("The power plot needs a `size`, or the `table` that `power` gave.")
+        options["table"] = found.power(covariate, **design)
+    if kind == "targets":
+        takes = ["study", "targets", "columns", "color", "measured"]
+        if "study" not in options:
+            raise InputError("A screen holds no measurements. Add study=, or plot 'effects'.")
+    _check_options(kind, options, takes)
+    return SCREEN_KINDS[kind].draw(found, covariate, **options)
+
+
 def _draw(result: Fit | Selection, kind: str, options: dict[str, Any]) -> Plot:
     known = [name for name in KINDS if name not in _OF_A_STUDY]
     if kind not in known:
         raise unknown("kind of plot", kind, known)
-    takes = list(signature(KINDS[kind].draw).parameters)[1:]
-    for name in options.keys() - set(takes):
-        raise InputError(
-            f"The {kind} plot has no option {name!r}. It takes {listing(takes) or 'none'}."
-        )
+    _check_options(kind, options, list(signature(KINDS[kind].draw).parameters)[1:])
     return KINDS[kind].draw(result, **options)
+
+
+def _check_options(kind: str, options: dict[str, Any], takes: list[str]) -> None:
+    for name in options.keys() - {*takes, *OPTIONS}:
+        known = listing([*takes, *OPTIONS], 20)
+        raise InputError(f"The {kind} plot has no option {name!r}. It takes {known}.")

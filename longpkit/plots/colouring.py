@@ -10,7 +10,7 @@ from matplotlib import colormaps
 from matplotlib.colors import ListedColormap, to_rgba_array
 
 from longpkit.core.gp.model.kernels import levels
-from longpkit.plots.sheet import MARGIN, Sheet, span
+from longpkit.plots.sheet import Sheet, span
 from longpkit.plots.style import GREY, PALETTE
 from longpkit.study.levels import on_level
 
@@ -26,16 +26,28 @@ class Colouring:
 
     def __init__(self, column: pd.Series, discrete: bool = False) -> None:
         self.name = None if column.name is None else str(column.name)
-        self.missing = column.isna().to_numpy()
         self.levels = ordered_levels(column)
         numeric = pd.api.types.is_numeric_dtype(column)
         self.continuous = numeric and not discrete and len(self.levels) > 6
         if self.continuous:
+            self.limits = span(column.to_numpy(float, na_value=np.nan), pad=0)
+        self._paint(column)
+
+    def follow(self, other: Colouring, samples: pd.DataFrame) -> None:
+        """Colour these samples by another's column and key."""
+        if other.name:
+            vars(self).update(vars(other))
+            self._paint(samples[other.name])
+
+    def _paint(self, column: pd.Series) -> None:
+        self.missing = column.isna().to_numpy()
+        if self.continuous:
             values = column.to_numpy(float, na_value=np.nan)
-            self.limits = span(values, pad=0)
             self.rgba = RAMP((values - self.limits[0]) / np.ptp(self.limits))
         else:
-            self.rgba = to_rgba_array(COLOURS)[level_codes(column) % len(COLOURS)]
+            codes = pd.Index(self.levels, dtype=object).get_indexer(column.astype(object))
+            self.missing = codes < 0
+            self.rgba = to_rgba_array(COLOURS)[codes % len(COLOURS)]
         self.rgba[self.missing] = to_rgba_array(GREY)
 
     def shared_by(self, members: np.ndarray) -> Any:
@@ -52,15 +64,7 @@ class Colouring:
         """Put the key on the sheet, followed by `extra` entries."""
         entries: list[tuple[str, Any, str]] = []
         if self.continuous:
-            left = MARGIN + sheet.write(MARGIN, sheet.top + 9, f"{self.name}", room=400) + 16
-            bar = sheet.axes(left, sheet.top + 3, 240, 10)
-            bar.pcolormesh(
-                np.linspace(*self.limits, RAMP.N + 1), [0, 1], [range(RAMP.N)], cmap=RAMP
-            )
-            bar.spines[:].set_visible(False)
-            sheet.scale(bar, "x", self.limits)
-            sheet.scale(bar, "y", (0, 1), None)
-            sheet.top += 32
+            sheet.colour_key(f"{self.name}", self.limits, RAMP)
         elif len(self.levels) > len(COLOURS):
             entries = [
                 ("", None, f"Coloured by {self.name} ({len(self.levels):,} levels; colours repeat)")

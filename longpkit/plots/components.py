@@ -15,7 +15,8 @@ from longpkit.errors import InputError
 from longpkit.plots.colouring import level_codes, spell
 from longpkit.plots.curves import Curve, Curves, Request, trace
 from longpkit.plots.marks import draw_curves, draw_intervals, extent, write_key
-from longpkit.plots.scene import Colour, Scene, add_rule, chosen_terms
+from longpkit.plots.printing import printable
+from longpkit.plots.scene import Colour, Scene, add_rule, chosen_terms, column_label
 from longpkit.plots.sheet import Key, Sheet, span
 from longpkit.plots.style import INK, Plot
 
@@ -24,6 +25,7 @@ _MAX_STEPS = 6
 _BANDS = "Bands and bars are 95% credible intervals"
 
 
+@printable
 def plot_terms(
     fit: Fit, terms: Terms = None, x: str | None = None, color: Colour = None, highlight: Any = None
 ) -> Plot:
@@ -36,6 +38,7 @@ def plot_terms(
     return sheet.finish()
 
 
+@printable
 def plot_components(
     fit: Fit,
     terms: Terms = None,
@@ -62,14 +65,15 @@ def plot_components(
     for axes, start, end, found in zip(panels, [0, *ends], ends, traced, strict=False):
         sheet.title(axes, "+ " * bool(start) + " + ".join(t.name for t in chosen[start:end]))
         keys.append(draw_curves(axes, scene, found, fit.data.mean, 0.85))
-        sheet.scale(axes, "x", span(scene.positions), scene.x)
+        sheet.scale(axes, "x", span(scene.positions), scene.x_label)
     scene.draw_samples(panels[-1], scene.values, lines=0, size=9 if count > 2 else 13)
-    _share_y(sheet, panels, columns, _limits(scene, traced[: len(sums)]), fit.target, keys)
+    _share_y(sheet, panels, columns, _limits(scene, traced[: len(sums)]), scene.y_label, keys)
     _footnote(sheet, fit, traced, f"{_BANDS}; {scene.dots}.")
     scene.explain_gaps(sheet)
     return sheet.finish()
 
 
+@printable
 def plot_cumulative(
     fit: Fit,
     terms: Terms = None,
@@ -89,8 +93,8 @@ def plot_cumulative(
         sheet.title(axes, " + ".join(["mean", *(term.name for term in chosen)]))
         key = draw_curves(axes, scene, traced[0], fit.data.mean, 1.25)
     scene.draw_samples(axes, scene.values, lines=0.16 if chosen else 0.4)
-    sheet.scale(axes, "x", span(scene.positions), scene.x)
-    sheet.scale(axes, "y", _limits(scene, traced), fit.target)
+    sheet.scale(axes, "x", span(scene.positions), scene.x_label)
+    sheet.scale(axes, "y", _limits(scene, traced), scene.y_label)
     sheet.key(key)
     if chosen:
         _footnote(sheet, fit, traced[:1], f"{_BANDS}; {scene.dots}.")
@@ -128,14 +132,14 @@ def _draw_terms(
         add_rule(axes)
         sheet.title(axes, term.name, percent(fit.variance_explained[term.name]))
         if term.smooth:
-            found, label = next(smooth), _axis_label(term, _own_axis(scene, term))
+            found, label = next(smooth), _axis_label(scene, term, _own_axis(scene, term))
             keys.append(draw_curves(axes, scene, found))
             sheet.scale(axes, "x", span([], *(curve.x for curve in found.curves)), label)
             drawn += found.curves
         else:
             keys.append([])
             drawn.append(_draw_levels(sheet, axes, scene, fit, term))
-    _share_y(sheet, panels, columns, span(0, extent(drawn)), f"effect on {fit.target}", keys)
+    _share_y(sheet, panels, columns, span(0, extent(drawn)), f"effect on {scene.y_label}", keys)
 
 
 def _own_axis(scene: Scene, term: Term) -> str:
@@ -143,9 +147,9 @@ def _own_axis(scene: Scene, term: Term) -> str:
     return next(name for name in (scene.x, scene.data.time, *names) if name in names)
 
 
-def _axis_label(term: Term, name: str) -> str:
+def _axis_label(scene: Scene, term: Term, name: str) -> str:
     periods = [k.period for k in term.smooth if isinstance(k, Periodic) and k.covariate == name]
-    return f"{name} (period {periods[0]:g})" if periods else name
+    return f"{name} (period {periods[0]:g})" if periods else column_label(scene.data, name)
 
 
 def _draw_levels(sheet: Sheet, axes: Axes, scene: Scene, fit: Fit, term: Term) -> Curve:

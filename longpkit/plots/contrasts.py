@@ -7,18 +7,20 @@ import numpy as np
 import pandas as pd
 from matplotlib.colors import to_rgba_array
 
-from longpkit.core.gp.effects import level_pairs
+from longpkit.core.gp.effects import compared, level_pairs
 from longpkit.core.gp.fitted import Fit
 from longpkit.core.gp.model.kernels import Constant, levels
 from longpkit.core.gp.model.terms import Term
+from longpkit.core.gp.simultaneous import clear_stretches
 from longpkit.errors import InputError, unknown
 from longpkit.plots.colouring import COLOURS, default_colour
 from longpkit.plots.curves import Curve, Request, trace
-from longpkit.plots.marks import draw_bands, draw_curves, extent
+from longpkit.plots.marks import CLEAR_NOTE, draw_contrast, draw_curves, extent
 from longpkit.plots.paths import numbers, rate
-from longpkit.plots.scene import Scene, add_lines, add_rule, title
-from longpkit.plots.sheet import Sheet, span
-from longpkit.plots.style import INK, Plot
+from longpkit.plots.printing import new_sheet, printable
+from longpkit.plots.scene import Scene, add_rule, column_label, title, with_unit
+from longpkit.plots.sheet import span
+from longpkit.plots.style import Plot
 
 MOST_LEVELS = 10
 
@@ -51,6 +53,7 @@ def groups(fit: Fit) -> list[str]:
     return sorted(dict.fromkeys(found), key=lambda name: name != first)
 
 
+@printable
 def plot_event(fit: Fit, covariate: str | None = None, highlight: Any = None) -> Plot:
     """The event's effect over the trajectories, aligned on each subject's own event."""
     data, known = fit.data, events(fit)
@@ -68,7 +71,7 @@ def plot_event(fit: Fit, covariate: str | None = None, highlight: Any = None) ->
     if controls.any() and onset is not None:
         where = f"at the cases' mean onset ({data.time} {onset:.4g})"
         key.append(("●", COLOURS[0], f"controls, drawn {where} for display only"))
-    sheet = Sheet(title(data, f"aligned on {name}"))
+    sheet = new_sheet(title(data, f"aligned on {name}"))
     sheet.key([*key, *scene.subject_key])
 
     effect = fit.cumulative(names)["mean"].data
@@ -82,8 +85,8 @@ def plot_event(fit: Fit, covariate: str | None = None, highlight: Any = None) ->
         add_rule(axes, x=0, linestyles="dashed")
         scene.draw_samples(axes, views[view], x=x, lines=0.3, size=10)
         dashes = draw_curves(axes, scene, found, data.mean, 1.2)
-        sheet.scale(axes, "x", span(x), name)
-        sheet.scale(axes, "y", limits, None if place else data.target)
+        sheet.scale(axes, "x", span(x), scene.x_label)
+        sheet.scale(axes, "y", limits, None if place else scene.y_label)
     sheet.key(dashes)
     sheet.note(f"The thick curve is mean + {' + '.join(names)}, with its 95% credible band.")
     scene.positions = x
@@ -91,6 +94,7 @@ def plot_event(fit: Fit, covariate: str | None = None, highlight: Any = None) ->
     return sheet.finish()
 
 
+@printable
 def plot_difference(
     fit: Fit,
     covariate: str | None = None,
@@ -113,23 +117,22 @@ def plot_difference(
     time, none = found[0]["time"].data, np.empty(0, int)
     curves = [Curve(time, each["mean"].data, each["sd"].data, none, {}) for each in found]
     limits, columns = (
-        span(0, extent(curves), pad=0.08),
+        span(0, extent(curves), pad=0.1),
         2 if len(found) == 4 else min(len(found), 3),
     )
-    sheet = Sheet(title(fit.data, f"difference by {covariate}"))
+    sheet = new_sheet(title(fit.data, f"difference by {covariate}"))
+    label = with_unit(f"difference in {fit.target}", fit.data.unit)
     panels = sheet.panels(len(found), columns, 250 if len(found) < 3 else 170)
     for place, (axes, each, curve) in enumerate(zip(panels, found, curves, strict=True)):
-        compared = " minus ".join(each.attrs["sides"])
-        sheet.title(axes, compared if found[1:] else f"{covariate} {compared}")
-        add_rule(axes, linestyles="dashed", colors=INK)
-        draw_bands(axes, [curve], [COLOURS[1]], 0.2)
-        add_lines(axes, [np.c_[time, curve.mean]], colors=COLOURS[1], linewidths=2.2, gid="curves")
-        sheet.scale(axes, "x", span(time), fit.data.time)
-        sheet.scale(axes, "y", limits, None if place % columns else f"difference in {fit.target}")
-    if found[1:]:
-        sheet.note(f"With 95% credible bands, {found[0].attrs['source']}")
-    else:
-        sheet.note(f"With its 95% credible band: {found[0].attrs['note']}")
+        sides = [sheet.named(side) for side in each.attrs["sides"]]
+        whole = compared(sheet.named(covariate), *sides)
+        sheet.title(axes, " minus ".join(sides) if found[1:] else whole)
+        stretches = clear_stretches(time, curve.mean, each["margin"].data)
+        draw_contrast(axes, curve, stretches)
+        sheet.scale(axes, "x", span(time), column_label(fit.data, fit.data.time))
+        sheet.scale(axes, "y", limits, None if place % columns else label)
+    sheet.note(f"Bands are 95% credible intervals at each time, {found[0].attrs['source']}")
+    sheet.note(CLEAR_NOTE)
     return sheet.finish()
 
 

@@ -10,12 +10,15 @@ from matplotlib.colors import to_rgba, to_rgba_array
 from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 
+from longpkit.core.gp.simultaneous import Stretch
 from longpkit.plots.curves import Curve, Curves
-from longpkit.plots.scene import Scene, add_lines
-from longpkit.plots.sheet import SMALL, Key, Sheet, text_width
-from longpkit.plots.style import INK, MUTED
+from longpkit.plots.fonts import SMALL, text_width
+from longpkit.plots.scene import Scene, add_lines, add_rule
+from longpkit.plots.sheet import Key, Sheet
+from longpkit.plots.style import INK, MUTED, PALETTE
 
 Z95 = 1.96
+CLEAR_NOTE = "Black bars mark where a simultaneous 95% band is clear of zero."
 _DASH: dict[str, Any] = {"marker": "_", "zorder": 3}
 _DASHES = {"solid": "━━", "dashed": "╸╸╸", "dotted": "····", "dashdot": "━·━"}
 
@@ -72,6 +75,21 @@ def draw_bands(axes: Axes, curves: list[Curve], colours: list[Any], alpha: float
         axes.add_artist(band)
 
 
+def draw_contrast(axes: Axes, curve: Curve, stretches: list[Stretch]) -> None:
+    """A contrast with its band and a zero line, over bars where it is clear."""
+    add_rule(axes, linestyles="dashed", colors=INK)
+    draw_bands(axes, [curve], [PALETTE[1]], 0.2)
+    add_lines(axes, [np.c_[curve.x, curve.mean]], colors=PALETTE[1], linewidths=2.2, gid="curves")
+    mark_clear(axes, stretches)
+
+
+def mark_clear(axes: Axes, stretches: list[Stretch]) -> None:
+    """Bars along the foot of a panel."""
+    bars = [[(start, 0.025), (end, 0.025)] for start, end, _ in stretches]
+    style: dict[str, Any] = {"colors": INK, "linewidths": 3, "capstyle": "projecting"}
+    add_lines(axes, bars, transform=axes.get_xaxis_transform(), gid="clear", **style)
+
+
 def draw_intervals(
     axes: Axes, x: Any, mean: Any, sd: Any, colours: Any, highlighted: np.ndarray
 ) -> None:
@@ -101,6 +119,7 @@ def write_key(sheet: Sheet, axes: Axes, key: Key) -> float:
     left, top, width, _ = sheet.box(axes)
     x, y = 5.0, 6.0
     for symbol, colour, label in key:
+        label = sheet.named(label)
         if x > 5 and x + text_width(symbol + label, SMALL) + 3 > width:
             x, y = 5, y + 13
         if symbol:

@@ -19,6 +19,7 @@ from longpkit.core.gp.model.terms import Model, Term
 from longpkit.errors import unknown
 from longpkit.plots.colouring import RAMP, spell
 from longpkit.plots.paths import numbers
+from longpkit.plots.printing import new_sheet, printable
 from longpkit.plots.rows import Rows
 from longpkit.plots.scene import add_lines, add_rule, title
 from longpkit.plots.sheet import MARGIN, Sheet, span
@@ -30,6 +31,7 @@ QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)
 _MAX_PANELS = 9
 
 
+@printable
 def plot_prior(study: Study, model: Model | str, parameter: str, seed: int = 0) -> Plot:
     """A prior's density, and functions drawn at five of its quantiles.
 
@@ -43,7 +45,7 @@ def plot_prior(study: Study, model: Model | str, parameter: str, seed: int = 0) 
     prior, (unit, label) = model.priors[name], _unit(model, study.samples, name)
     values = np.exp(log_quantiles(prior)(ndtri(QUANTILES)))
     colours = RAMP(np.linspace(0, 1, len(values)))
-    sheet = Sheet(f"Prior for {name}: {prior}")
+    sheet = new_sheet(f"Prior for {name}: {prior}")
     if not isinstance(prior, Fixed):
         entries = zip(colours, QUANTILES, values * unit, strict=True)
         sheet.key(
@@ -66,13 +68,14 @@ def plot_prior(study: Study, model: Model | str, parameter: str, seed: int = 0) 
     return sheet.finish()
 
 
+@printable
 def plot_posterior(fit: Fit, parameters: str | Iterable[str] | None = None) -> Plot:
     """Each hyperparameter's posterior density over its prior's."""
     known = fit.model.parameters
     names = [parameters] if isinstance(parameters, str) else list(parameters or known)
     for name in set(names) - set(known):
         raise unknown("parameter", name, known)
-    sheet = Sheet(title(fit.data, "posterior over prior"))
+    sheet = new_sheet(title(fit.data, "posterior over prior"))
     rough = " (CCD: a rough sketch)" * (fit.method == "ccd")
     sheet.key([("■", GREY, "prior"), ("■", PALETTE[0], f"posterior{rough}")])
     if len(names) <= _MAX_PANELS:

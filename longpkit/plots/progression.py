@@ -7,6 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from longpkit.core.dpmost.course import Progression
+from longpkit.plots.fonts import SMALL, shorten
+from longpkit.plots.printing import new_sheet, printable
 from longpkit.plots.progression_curves import (
     group_colour,
     group_key,
@@ -15,7 +17,7 @@ from longpkit.plots.progression_curves import (
     trajectories,
 )
 from longpkit.plots.progression_forecast import forecast
-from longpkit.plots.sheet import MARGIN, SMALL, WIDTH, Sheet, shorten, span
+from longpkit.plots.sheet import MARGIN, Sheet, span
 from longpkit.plots.style import GREY, INK, PALETTE, Plot
 
 MOST_BARS = 30
@@ -23,12 +25,13 @@ MOST_NAMED_SUBJECTS = 60
 SPLIT_COLOUR = PALETTE[2]
 
 
+@printable
 def splits(course: Progression) -> Plot:
     """Each biomarker's split probability, with marks for the weaker and the stronger prior."""
     probability = course.split_probability.to_series()
     evidence = course.dataset["log_bayes_factor"].to_series()
     shown = probability.index[evidence.rank(ascending=False, method="first") <= MOST_BARS]
-    sheet = Sheet("Which biomarkers split")
+    sheet = new_sheet("Which biomarkers split")
     marks = {"low": ("▷", ">"), "high": ("◁", "<")}
     sheet.key(
         [
@@ -37,8 +40,8 @@ def splits(course: Progression) -> Plot:
             *((symbol, INK, f"with the {name} β") for name, (symbol, _) in marks.items()),
         ]
     )
-    height, left = 22 * len(shown), 170
-    axes = sheet.axes(left, sheet.top + 8, WIDTH - left - 60, height)
+    height, left = max(sheet.tall(22 * len(shown), 400), 13 * len(shown)), 170
+    axes = sheet.axes(left, sheet.top + 8, sheet.width - left - 60, height)
     sheet.top += height + 50
     rows, values = np.arange(len(shown)), probability[shown].to_numpy()
     axes.barh(rows, values, 0.6, color=np.where(values > 0.5, SPLIT_COLOUR, GREY), alpha=0.8)
@@ -56,9 +59,10 @@ def splits(course: Progression) -> Plot:
     return sheet.finish()
 
 
+@printable
 def memberships(course: Progression) -> Plot:
     """Each subject's probabilities of the sub-populations."""
-    sheet = Sheet("Which sub-population each subject belongs to")
+    sheet = new_sheet("Which sub-population each subject belongs to")
     if not course.splits:
         sheet.note(course.conclusion)
         return sheet.finish()
@@ -78,9 +82,10 @@ def memberships(course: Progression) -> Plot:
     return sheet.finish()
 
 
+@printable
 def shifts(course: Progression) -> Plot:
     """Where each subject's follow-up lies on the disease axis, with its 95% interval."""
-    sheet = Sheet("Where each subject is in the disease")
+    sheet = new_sheet("Where each subject is in the disease")
     sheet.key(
         [
             *group_key(course),
@@ -107,10 +112,11 @@ def shifts(course: Progression) -> Plot:
     return sheet.finish()
 
 
+@printable
 def convergence(course: Progression) -> Plot:
     """The climb from each start of the search, and the last steps of the final fit."""
     solution = course.solution
-    sheet = Sheet("The fit converged" if course.converged else "The fit did not converge")
+    sheet = new_sheet("The fit converged" if course.converged else "The fit did not converge")
     search, final = sheet.panels(2, 2, 200, gap=90)
     climbs = solution.findings.climbs
     for trace in climbs:

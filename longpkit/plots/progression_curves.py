@@ -11,6 +11,7 @@ from longpkit.core.dpmost.course import Progression
 from longpkit.core.dpmost.forms import BETAS
 from longpkit.datasets.cohorts import SimulatedCohort
 from longpkit.errors import InputError
+from longpkit.plots.printing import new_sheet, printable
 from longpkit.plots.sheet import Key, Sheet, span
 from longpkit.plots.style import GREY, INK, PALETTE, Plot
 from longpkit.study.tidying import names
@@ -22,6 +23,7 @@ TRUTH_COLOUR = "#B9BEC6"
 MOST_PANELS, MOST_COMPARED, MOST_POINTS = 12, 4, 800
 
 
+@printable
 def trajectories(
     course: Progression,
     biomarkers: Iterable[str] | None = None,
@@ -29,7 +31,7 @@ def trajectories(
 ) -> Plot:
     """Fitted curves with 95% bands over the shifted visits, and over the true curves if given."""
     shown = chosen(course, biomarkers, MOST_PANELS)
-    sheet = Sheet("Trajectories along disease time")
+    sheet = new_sheet("Trajectories along disease time")
     key = [*group_key(course), ("━", INK, "common curve")]
     sheet.key([*key, ("▬", TRUTH_COLOUR, "true curves")] if truth else key)
     panels = sheet.panels(len(shown), 2 if len(shown) == 4 else min(len(shown), 3), 170, 52, 62)
@@ -39,11 +41,12 @@ def trajectories(
     return sheet.finish()
 
 
+@printable
 def priors(course: Progression, biomarkers: Iterable[str] | None = None) -> Plot:
     """The fit under the low, normal and high β, a row each."""
     shown = chosen(course, biomarkers, MOST_COMPARED)
     others = {strength: course.with_beta(strength) for strength in BETAS}
-    sheet = Sheet("How much the prior matters")
+    sheet = new_sheet("How much the prior matters")
     sheet.key(
         [
             *_named_groups(max(x.n_subpopulations for x in others.values())),

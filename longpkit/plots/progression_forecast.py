@@ -8,14 +8,16 @@ import pandas as pd
 
 from longpkit.core.dpmost.course import Progression
 from longpkit.errors import InputError, unknown
+from longpkit.plots.printing import new_sheet, printable
 from longpkit.plots.progression_curves import MOST_PANELS, chosen, group_colour
-from longpkit.plots.sheet import Sheet, span
+from longpkit.plots.sheet import span
 from longpkit.plots.style import GREY, INK, Plot
 from longpkit.study.tidying import names
 
 POINTS = 50
 
 
+@printable
 def forecast(
     course: Progression,
     subject: object = None,
@@ -47,7 +49,7 @@ def forecast(
     about = staged.subject_table().iloc[known.get_loc(name)]
     group, shown = about["subpopulation"], chosen(course, biomarkers, MOST_PANELS)
     colour = group_colour(1 if pd.isna(group) else int(group))
-    sheet = Sheet(f"Subject {name}: past and future")
+    sheet = new_sheet(f"Subject {name}: past and future")
     sheet.key([("●", INK, "visits"), ("━", colour, "expected"), ("■", GREY, "95% of measurements")])
     label = f"days from {visits.first_date[:10]}" if visits.first_date else visits.time
     panels = sheet.panels(len(shown), 2 if len(shown) == 4 else min(len(shown), 3), 150, 52, 62)

@@ -24,14 +24,16 @@ def pixels(figure: Figure, dpi: float) -> np.ndarray:
     figure.set_dpi(dpi)
     try:
         width, height = (int(side + 1e-8) for side in figure.bbox.size)
-        renderer = _Renderer(width, height, dpi)
+        renderer = CachingRenderer(width, height, dpi)
         figure.draw(renderer)
     finally:
         figure.set_dpi(own)
     return np.asarray(renderer.buffer_rgba())
 
 
-class _Renderer(RendererAgg):
+class CachingRenderer(RendererAgg):
+    """Agg, with each text measured and set once."""
+
     def get_text_width_height_descent(
         self, s: str, prop: FontProperties, ismath: Any
     ) -> tuple[float, float, float]:

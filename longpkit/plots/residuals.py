@@ -4,19 +4,21 @@ import numpy as np
 from scipy.special import ndtri
 
 from longpkit.core.gp.fitted import Fit
-from longpkit.plots.scene import Colour, Scene, add_lines, add_rule
+from longpkit.plots.printing import printable
+from longpkit.plots.scene import Colour, Scene, add_lines, add_rule, with_unit
 from longpkit.plots.sheet import span
 from longpkit.plots.style import INK, Plot
 
 
+@printable
 def plot_residuals(fit: Fit, x: str | None = None, color: Colour = None) -> Plot:
     """Measured minus fitted values, against the fitted ones, `x` and normal quantiles."""
     scene, residual = Scene(fit, x, color), fit.components["residual"].data
     ranks = residual.argsort().argsort()
     quantiles = ndtri((ranks + 0.5) / len(residual))
     views = [
-        ("Even spread?", f"fitted {fit.target}", fit.components["observed"].data - residual),
-        ("Any trend left?", scene.x, scene.positions),
+        ("Even spread?", f"fitted {scene.y_label}", fit.components["observed"].data - residual),
+        ("Any trend left?", scene.x_label, scene.positions),
         ("Normal?", "normal quantile", quantiles),
     ]
     sheet = scene.sheet("residuals")
@@ -25,7 +27,12 @@ def plot_residuals(fit: Fit, x: str | None = None, color: Colour = None) -> Plot
         sheet.title(axes, question)
         scene.draw_samples(axes, residual, x=values, lines=0, size=11)
         sheet.scale(axes, "x", span(values), label)
-        sheet.scale(axes, "y", span(residual), "measured − fitted" if axes is panels[0] else None)
+        sheet.scale(
+            axes,
+            "y",
+            span(residual),
+            with_unit("measured − fitted", fit.data.unit) if axes is panels[0] else None,
+        )
     for axes in panels[:2]:
         add_rule(axes, colors=INK)
     ends = np.array(span(quantiles))

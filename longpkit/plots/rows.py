@@ -5,8 +5,9 @@ from collections.abc import Iterable, Sequence
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 
+from longpkit.plots.fonts import NORMAL, text_width
 from longpkit.plots.scene import add_lines
-from longpkit.plots.sheet import MARGIN, NORMAL, WIDTH, Sheet, text_width
+from longpkit.plots.sheet import MARGIN, Sheet
 from longpkit.plots.style import INK
 
 
@@ -14,16 +15,17 @@ class Rows:
     """Rows at y = 0, 1, 2, ... downward, with `right` pixels for text beside them."""
 
     def __init__(
-        self, sheet: Sheet, names: Sequence[str], right: float, pitch: int = 24, indent: float = 0
+        self, sheet: Sheet, names: Sequence[str], right: float, pitch: float = 24, indent: float = 0
     ) -> None:
         room = min(max(text_width(name, NORMAL) for name in names) + 1, 260)
         left = MARGIN + indent + room + 10
+        pitch = max(sheet.tall(pitch * len(names), left + right + 130) / len(names), 14)
         self._sheet, self._top, self._pitch = sheet, sheet.top + 6, pitch
-        self.right = WIDTH - MARGIN - right + 14
+        self.right = sheet.width - MARGIN - right + 14
         self.axes: Axes = sheet.axes(left, self._top, self.right - 14 - left, pitch * len(names))
         sheet.scale(self.axes, "y", (len(names) - 0.5, -0.5), None)
         for row, name in enumerate(names):
-            sheet.write(left - 8, self.y(row), name, room=room, ha="right")
+            sheet.write(left - 8, self.y(row), sheet.named(name), room=room, ha="right")
         sheet.top += pitch * len(names) + 48
 
     def y(self, row: int) -> float:
@@ -31,7 +33,7 @@ class Rows:
 
     def aside(self, row: int, text: str, offset: float = 0, color: str = INK) -> None:
         x = self.right + offset
-        self._sheet.write(x, self.y(row), text, room=WIDTH - MARGIN - x, color=color)
+        self._sheet.write(x, self.y(row), text, room=self._sheet.width - MARGIN - x, color=color)
 
     def bars(self, lengths: Iterable[float], colours: Sequence[str]) -> None:
         boxes = [

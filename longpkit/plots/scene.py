@@ -12,12 +12,14 @@ from matplotlib.colors import to_rgba
 from longpkit.core.gp.fitted import Fit
 from longpkit.core.gp.model.kernels import levels, spelling
 from longpkit.core.gp.model.terms import Term
-from longpkit.core.gp.observations import Observations
+from longpkit.core.gp.observations import AS_GIVEN, Observations
 from longpkit.errors import InputError, unknown
 from longpkit.plots.colouring import Colouring, default_colour, spell
 from longpkit.plots.paths import numbers, runs_with_time, visits_by_subject
+from longpkit.plots.printing import new_sheet
 from longpkit.plots.sheet import Key, Sheet
 from longpkit.plots.style import GREY, INK
+from longpkit.study.tidying.durations import unit_in_name
 
 Colour = str | Literal[False] | None
 RING: dict[str, Any] = {"edgecolors": INK, "linewidths": 1.1, "zorder": 6}
@@ -51,6 +53,8 @@ class Scene:
             self.dots += ", and curves leave out the study's hidden factors"
         elif data.removed is not None:
             self.dots += " less the study's hidden factors"
+        self.x_label = column_label(data, self.x)
+        self.y_label = with_unit(data.target, data.unit)
         self.positions = numbers(samples[self.x])
         if color is None:
             color = default_colour(samples, data.subject, [k.covariate for k in kernels])
@@ -64,7 +68,7 @@ class Scene:
 
     def sheet(self, subject: str) -> Sheet:
         """A sheet with its title and the key to the colours."""
-        sheet = Sheet(title(self.data, subject))
+        sheet = new_sheet(title(self.data, subject))
         self.colouring.explain(sheet, self.subject_key)
         return sheet
 
@@ -129,6 +133,17 @@ def title(data: Observations, subject: str) -> str:
     """The target's id and label, then what the figure shows."""
     named = data.label and data.label != data.target
     return f"{data.target} ({data.label}): {subject}" if named else f"{data.target}: {subject}"
+
+
+def with_unit(text: str, unit: str) -> str:
+    """An axis label. A unit that is unknown, or that a name already holds, is left out."""
+    known = unit not in ("", AS_GIVEN) and unit_in_name(text) != unit
+    return f"{text} ({unit})" if known else text
+
+
+def column_label(data: Observations, name: str) -> str:
+    """A column of the sample sheet with its unit."""
+    return with_unit(name, data.design[name].unit if name in data.design else "")
 
 
 def add_lines(axes: Axes, paths: Any, **style: Any) -> None:

@@ -1,10 +1,17 @@
 """The look that every figure shares."""
 
 from io import BytesIO
+from threading import RLock
 from typing import Any
 
+import numpy as np
+from matplotlib import rc_context
 from matplotlib.axes import Axes
+from matplotlib.collections import Collection, PathCollection
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.text import Text
 from PIL import Image
 
 from longpkit.plots.raster import pixels
@@ -14,13 +21,48 @@ PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#0
 GREY = "#8A8F98"
 INK = "#24292F"
 MUTED = "#57606A"
+_SAVING = RLock()  # matplotlib's settings are shared by all threads
 
 
 class Plot(Figure):
-    """A figure that shows itself in a notebook without pyplot, so threads may draw it."""
+    """A figure that shows itself in a notebook without pyplot, so threads may draw it.
+
+    Resized, it scales its type and its marks to stay as it was laid out. In vector files its text
+    stays text.
+    """
+
+    laid_out_for: Any = None  # inches
+    _zoom = 1.0
+
+    def set_size_inches(self, *arguments: Any, **options: Any) -> None:
+        super().set_size_inches(*arguments, **options)
+        if self.laid_out_for is not None:
+            zoom = float(min(self.get_size_inches() / self.laid_out_for))
+            _magnify(self, zoom / self._zoom)
+            self._zoom = zoom
+
+    def savefig(self, *arguments: Any, **options: Any) -> None:
+        with _SAVING, rc_context({"svg.fonttype": "none", "pdf.fonttype": 42, "ps.fonttype": 42}):
+            super().savefig(*arguments, **options)
 
     def _repr_png_(self) -> bytes:
         return compact_png(self)
+
+
+def _magnify(figure: Figure, factor: float) -> None:
+    ticks = [(a, a.get_tick_params()) for axes in figure.axes for a in (axes.xaxis, axes.yaxis)]
+    for artist in figure.findobj():
+        if isinstance(artist, Text):
+            artist.set_fontsize(float(artist.get_fontsize()) * factor)
+        if isinstance(artist, Line2D | Patch | Collection):
+            artist.set_linewidth(np.multiply(artist.get_linewidth(), factor).tolist())
+        if isinstance(artist, Line2D):
+            artist.set_markersize(artist.get_markersize() * factor)
+        if isinstance(artist, PathCollection):
+            artist.set_sizes(artist.get_sizes() * factor**2)
+    for axis, style in ticks:  # for the ticks that are yet to be made
+        sizes = style.keys() & {"labelsize", "pad", "length", "width"}
+        axis.set_tick_params(**{k: style[k] * factor for k in sizes if np.isreal(style[k])})
 
 
 def render(figure: Figure, format: str = "png", **options: Any) -> bytes:

@@ -9,9 +9,11 @@ from longpkit.core.gp.model.terms import NOISE
 from longpkit.core.selection.chosen import Selection
 from longpkit.errors import InputError
 from longpkit.plots.components import percent
+from longpkit.plots.fonts import SMALL
+from longpkit.plots.printing import new_sheet, printable
 from longpkit.plots.rows import Rows
 from longpkit.plots.scene import add_lines, add_rule, title
-from longpkit.plots.sheet import MARGIN, SMALL, Sheet, span
+from longpkit.plots.sheet import MARGIN, Sheet, span
 from longpkit.plots.style import GREY, INK, MUTED, PALETTE, Plot
 
 _MAX_ROWS = 36
@@ -19,10 +21,13 @@ _TRACED_DRAWS = 150
 _PALE = "#C4C8CE"
 
 
+@printable
 def plot_variance(fit: Fit, intervals: bool = False) -> Plot:
     """Each term's share of the variance; with `intervals`, its relevance as lgpr defines it."""
     shares = fit.relevance["mean"] if intervals else fit.variance_explained
-    sheet = Sheet(title(fit.data, "relevance of each term" if intervals else "variance explained"))
+    sheet = new_sheet(
+        title(fit.data, "relevance of each term" if intervals else "variance explained")
+    )
     own = {term.name for term in fit.model.terms if fit.data.subject in term.covariates}
     colours = [
         _PALE if n == NOISE else PALETTE[4] if n in own else PALETTE[5] for n in shares.index
@@ -48,10 +53,14 @@ def plot_variance(fit: Fit, intervals: bool = False) -> Plot:
     return sheet.finish()
 
 
+@printable
 def plot_trail(selection: Selection) -> Plot:
     """Every candidate's score against its threshold, in the order of the decisions."""
     steps = selection.steps[selection.steps["phase"] != "skipped"]
-    sheet = Sheet(title(selection.fit.data, f"selected {', '.join(selection.selected)}"))
+    forced = [name for name in selection.selected if selection.covariates[name]["force"]]
+    chosen = ", ".join(name for name in selection.selected if name not in forced)
+    sheet = new_sheet(title(selection.fit.data, f"selected {chosen or 'no covariate'}"))
+    sheet.note(f"Always included: {', '.join(forced)}." * bool(forced))
     shown = _leading(steps)
     if steps.empty:
         sheet.note("There was nothing to decide: no covariate was left to try.")
@@ -64,12 +73,13 @@ def plot_trail(selection: Selection) -> Plot:
     return sheet.finish()
 
 
+@printable
 def plot_diagnostics(fit: Fit) -> Plot:
     """Each parameter's chains, with its R-hat and effective sample size."""
     if fit.method != "mcmc":
         raise InputError("A CCD fit has no chains to check. Fit with method='mcmc'.")
     names, chains, draws = fit.model.parameters, *fit.posterior["weight"].shape
-    sheet = Sheet(title(fit.data, f"MCMC, {fit.convergence}"))
+    sheet = new_sheet(title(fit.data, f"MCMC, {fit.convergence}"))
     sheet.key(("━", PALETTE[chain], f"chain {chain + 1}") for chain in range(chains))
     rows = Rows(sheet, names, 150, 34 if len(names) <= 12 else 24)
     for offset, heading in ((0, "R-hat"), (75, "bulk ESS")):

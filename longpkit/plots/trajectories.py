@@ -6,12 +6,14 @@ from longpkit.core.gp.lesson import Teacher, learn
 from longpkit.core.gp.likelihoods import choose_likelihood
 from longpkit.core.gp.observations import Observations, require_study
 from longpkit.options import Options
+from longpkit.plots.printing import new_sheet, printable
 from longpkit.plots.scene import Colour, Scene
-from longpkit.plots.sheet import Sheet, span
+from longpkit.plots.sheet import span
 from longpkit.plots.style import Plot
 from longpkit.study.study import Study
 
 
+@printable
 def plot_trajectories(
     study: Study,
     target: str,
@@ -26,7 +28,7 @@ def plot_trajectories(
     likelihood = choose_likelihood(require_study(study), Options())
     data, total = Observations.unchecked(study, target, (), likelihood), len(study.samples)
     if data.values.empty:
-        sheet = Sheet(f"{data.target}: measurements")
+        sheet = new_sheet(f"{data.target}: measurements")
         sheet.note(f"None of the {total:,} samples has a value.")
         return sheet.finish()
     if screen is not None:
@@ -36,7 +38,7 @@ def plot_trajectories(
     (axes,) = sheet.panels(1, 1, 340)
     sheet.title(axes, f"{len(data.values):,} of {total:,} samples have a value")
     scene.draw_samples(axes, data.values, lines=0.55, size=15)
-    sheet.scale(axes, "x", span(scene.positions), scene.x)
-    sheet.scale(axes, "y", span(data.values), data.target)
+    sheet.scale(axes, "x", span(scene.positions), scene.x_label)
+    sheet.scale(axes, "y", span(data.values), scene.y_label)
     scene.explain_gaps(sheet)
     return sheet.finish()

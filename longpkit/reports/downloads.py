@@ -2,10 +2,11 @@
 
 import pandas as pd
 
-from longpkit.core.gp.effects import HIT
 from longpkit.core.storage import to_json
 from longpkit.reports.finished_run import Run
+from longpkit.reports.methods import methods_paragraph, screen_of
 from longpkit.reports.spreadsheets import csv_bytes, workbook
+from longpkit.reports.supplement import MEANINGS, supplement_sheets
 
 
 def results_csv(run: Run) -> bytes:
@@ -26,12 +27,12 @@ def results_workbook(run: Run) -> bytes:
     effects.insert(1, "label", run.table["label"].reindex(effects["target"]).to_numpy())
     about = [
         *(("Result", line) for line in run.headline),
-        ("q", f"The false discovery rate among these targets. At most {HIT} is a finding."),
-        ("size", "The contrast, with a 95% interval from lower to upper."),
-        ("peak", "The largest contrast, at peak_at. Read it first where the direction is mixed."),
-        ("at_least", "The root mean square contrast that is exceeded with probability 0.95."),
-        ("q_shape", "Like q, for a difference between levels that changes over time."),
-        ("selected", "In the chosen model. Without a small q this is only a suggestion."),
+        ("Methods", methods_paragraph(run)),
+        *MEANINGS.items(),
+        (
+            "selected",
+            "In the chosen model. Without a small q this is only a suggestion.",
+        ),
         ("share", "Share of the variance. A product counts for its subject or discrete factor."),
         *(("Caution", caution) for caution in run.about["cautions"]),
         *((name, to_json(value)) for name, value in run.options.items()),
@@ -40,6 +41,7 @@ def results_workbook(run: Run) -> bytes:
     sheets = {
         "Results": run.table.reset_index(),
         "Effects": effects,
+        **supplement_sheets(screen_of(run), run.gene_sets),
         "Variance by term": shares.reset_index(allow_duplicates=True),
         "About": pd.DataFrame(about, columns=["item", "value"]),
     }

@@ -1,28 +1,28 @@
 """Results in plain words, never firmer than their q-values allow."""
 
 from collections.abc import Mapping
-from decimal import ROUND_CEILING, Context
 from typing import Any
 
 import numpy as np
 
-from longpkit.core.gp.effects import HIT
+from longpkit.core.gp.effects import HIT, POINTS, compared
 from longpkit.core.gp.fitted import Fit
+from longpkit.core.gp.model.kernels import Constant
 from longpkit.core.gp.model.terms import NOISE
 from longpkit.core.gp.observations import AS_GIVEN
+from longpkit.core.gp.simultaneous import clear_stretches
 from longpkit.core.selection.chosen import Selection
+from longpkit.notes import show_q as show_q
 from longpkit.reports.curve_shapes import CONSTANT, shape_of
 
-
-def show_q(value: float | None) -> str:
-    """Two digits, rounded up, so that a value never looks better than it is."""
-    if value is None or np.isnan(value):
-        return ""
-    return f"{float(Context(2, ROUND_CEILING).create_decimal(f'{value:.12g}')):.2g}"
+# What a size in each unit is the logarithm of, as a fold change.
+BASES = {"log2": 2.0, "log10": 10.0, "ln": float(np.e)}
 
 
 def show_size(value: float) -> str:
     """Signed, to three digits."""
+    if np.isinf(value):
+        return "+∞" if value > 0 else "−∞"
     return f"{float(f'{value:.3g}'):+,g}".replace("-", "−")
 
 
@@ -65,12 +65,17 @@ def describe(result: Selection | Fit, context: Mapping[str, Any]) -> list[str]:
     if not isinstance(result, Selection):
         untested = "This model was chosen, not tested, so what follows describes the fit."
         return [untested, *(looks[name] for name in looks if name in shares), rest]
+    times = {row["covariate"]: times_in_words(row) for row in rows}
     judged, sentences = verdicts(result, context), []
     for verdict in ("finding", "suggestion", "always included"):
         for name in (name for name in judged if judged[name] == verdict and name != subject):
-            sentences.append(
-                f"{_claim(result, name, verdict, context)} {looks.get(name, '')}".strip()
+            parts = [_claim(result, name, verdict, context), looks.get(name)]
+            parts += (
+                [f"It is clearly {times[name]}."]
+                if verdict == "finding" and times.get(name)
+                else []
             )
+            sentences.append(" ".join(filter(None, parts)))
     if not {"finding", "suggestion"} & {*judged.values()}:
         sentences.insert(0, f"No covariate was found to affect {_name(fit)}.")
     if absent := [name for name in judged if judged[name] == "too little evidence"]:
@@ -89,7 +94,9 @@ def size_in_words(effect: Mapping[str, Any]) -> str:
     ends = " to ".join(show_size(effect[end]) for end in ("lower", "upper"))
     size = f"{show_size(effect['size'])}{unit} (95% interval {ends})"
     peak = f"{show_size(effect['peak'])}{unit} at {over} {effect['peak_at']:.3g}"
-    contrast = f"{name} {effect['first']} minus {name} {effect['second']}"
+    contrast = compared(name, effect["first"], effect["second"])
+    if over == name:
+        contrast = f"the mean {effect['first']} minus that {effect['second']}"
     if effect["first"] == "after" and over == name:
         contrast = "after the event minus before it"
     shape, average = (
@@ -102,6 +109,38 @@ def size_in_words(effect: Mapping[str, Any]) -> str:
     if shape in CONSTANT:
         return f"{opening}."
     return f"{opening}; along {over} it {shape}, and reaches {peak}."
+
+
+def times_in_words(effect: Mapping[str, Any]) -> str:
+    """Where an effect's simultaneous band is clear of zero, as "up at age 3 to 20"; or ""."""
+    axis, parts = np.linspace(effect["start"], effect["end"], POINTS), []
+    for *ends, sign in clear_stretches(axis, effect["curve"], effect["band"]):
+        numbers = dict.fromkeys(show_size(end).removeprefix("+") for end in ends)
+        where = f"at {effect['over']} {' to '.join(numbers)}"
+        whole = ends == [axis[0], axis[-1]]
+        parts.append(f"{'up' if sign > 0 else 'down'} {'throughout' if whole else where}")
+    return ", and ".join(parts)
+
+
+def terms_in_words(fit: Fit) -> dict[str, str]:
+    """What each of the model's terms stands for, by its part of the formula."""
+    found = {}
+    for term in fit.model.terms:
+        along = " and ".join(kernel.covariate for kernel in term.smooth)
+        names = [kernel.covariate for kernel in term.kernels if not kernel.continuous]
+        groups = " and ".join(name for name in names if name != fit.data.subject)
+        if Constant(fit.data.subject) in term.kernels:
+            words = "the overall level"
+        elif any(isinstance(kernel, Constant) for kernel in term.kernels):
+            words = f"one offset for all the samples that have a value of {groups}"
+        elif fit.data.subject in names:
+            words = f"each subject's own {f'course along {along}' if along else 'level'}"
+        elif along and groups:
+            words = f"how the course along {along} differs by {groups}"
+        else:
+            words = f"a curve along {along}" if along else f"a lasting difference by {groups}"
+        found[str(term)] = words
+    return found
 
 
 def _name(fit: Fit) -> str:

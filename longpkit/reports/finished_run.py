@@ -81,6 +81,13 @@ class Run:
         """The screen that the fits learned from. Runs in format 1 have none."""
         return load(self.folder / run_files.SCREEN) if "pooled" in self.about else None
 
+    @cached_property
+    def gene_sets(self) -> pd.DataFrame | None:
+        """If the run was given gene sets: each one's test, by covariate and pattern."""
+        if "gene_sets" not in self.dataset.attrs:
+            return None
+        return unpack_frame(xr.Dataset(attrs={"table": self.dataset.attrs["gene_sets"]}))
+
     @property
     def headline(self) -> list[str]:
         """The run in a few lines: its size, and what was found for each covariate."""

@@ -1,10 +1,11 @@
-"""The pages' templates."""
+"""The pages' templates, and the table that they share."""
 
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import jinja2
+import pandas as pd
 
 from longpkit.notes import message_html
 
@@ -16,6 +17,19 @@ def fill(name: str, **values: Any) -> str:
     return _environment().get_template(name).render(values)
 
 
+def table_html(frame: pd.DataFrame, caption: str = "", folded: bool = False) -> str:
+    """A table with short numbers, under its caption or `folded` behind it. Empty, it is ""."""
+    return fill("table.html.j2", frame=frame, caption=caption, folded=folded) * (not frame.empty)
+
+
+def _cell(value: object) -> str:
+    if pd.isna(value):
+        return ""
+    if not isinstance(value, float):
+        return str(value)
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
+
+
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
@@ -25,5 +39,6 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["message_html"] = message_html
+    environment.filters |= {"message_html": message_html, "cell": _cell, "table": table_html}
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return environment

@@ -1,6 +1,5 @@
 """index.html: one page for the whole run."""
 
-from base64 import b64encode
 from typing import Any
 
 import numpy as np
@@ -8,12 +7,12 @@ import pandas as pd
 
 from longpkit.core.gp.effects import HIT
 from longpkit.core.storage import to_json
-from longpkit.plots.across_targets import plot_shapes, plot_shares
-from longpkit.plots.style import Plot, compact_png
-from longpkit.reports.curve_shapes import SHAPES
-from longpkit.reports.findings import show_q, show_size
+from longpkit.plots.across_targets import plot_shares
+from longpkit.reports.answers import answer, image
+from longpkit.reports.findings import show_q
 from longpkit.reports.finished_run import Run
 from longpkit.reports.html import fill
+from longpkit.reports.methods import methods_paragraph, screen_of
 
 # How many targets are named under a heading. The table has them all.
 NAMED = 12
@@ -24,18 +23,25 @@ def index_page(run: Run, other_targets: int = 0) -> str:
     data, table = run.dataset, run.table
     shares = pd.DataFrame(data["share"].to_pandas()).dropna()
     names = table["label"].where(table["label"] != "", table.index.to_series())
-    covariates = [_covariate(run, name) for name in run.covariates]
+    covariates = [_covariate(run, name, run.gene_sets) for name in run.covariates]
     fitted = table.index[table["model"] != ""]
+    links = {t: f"reports/{path.name}" for t in fitted if (path := run.report_path(t))}
+    script_data = {
+        "targets": [(t, label, links.get(t, "")) for t, label in table["label"].items()],
+        "covariates": {f"c{c['position']}": c["data"] for c in covariates if c["contrasts"]},
+    }
     return fill(
         "index.html.j2",
         about=run.about,
         rows=_rows(run, covariates),
         sources=data["source"].data.tolist(),
         covariates=covariates,
-        heat_map=_image(plot_shares(shares.rename(index=names), run.covariates))
+        heat_map=image(plot_shares(shares.rename(index=names), run.covariates))
         if len(shares)
         else "",
-        links={t: f"reports/{path.name}" for t in fitted if (path := run.report_path(t))},
+        links=links,
+        script_data=script_data,
+        methods=methods_paragraph(run),
         labels=table["label"].to_dict(),
         failures=run.failures,
         convergence=table["convergence"].value_counts().to_dict(),
@@ -44,7 +50,6 @@ def index_page(run: Run, other_targets: int = 0) -> str:
         hit=HIT,
         named=NAMED,
         show_q=show_q,
-        show_size=show_size,
     )
 
 
@@ -58,8 +63,6 @@ def _rows(run: Run, covariates: list[dict[str, Any]]) -> list[dict[str, Any]]:
     for position, found in enumerate(covariates):
         matching[f"s{position}"] = table.index[table[f"selected_{found['name']}"]]
         matching[f"f{position}"] = found["listed"]
-        for number, members in enumerate(found["groups"].values()):
-            matching[f"g{position}-{number}"] = members
     tags: dict[str, list[str]] = {target: [] for target in run.targets}
     for tag, targets in matching.items():
         for target in targets:
@@ -72,34 +75,16 @@ def _rows(run: Run, covariates: list[dict[str, Any]]) -> list[dict[str, Any]]:
     ]
 
 
-def _covariate(run: Run, name: str) -> dict[str, Any]:
+def _covariate(run: Run, name: str, sets: pd.DataFrame | None) -> dict[str, Any]:
     """What was found for one covariate."""
-    table, data, listed = run.table, run.dataset.sel(covariate=name), run.hits(name)
-    shapes, over = listed[f"shape_{name}"], str(data["over"].item())
-    groups = {shape: list(shapes.index[shapes == shape]) for shape in SHAPES}
-    groups = dict(sorted(((s, g) for s, g in groups.items() if g), key=lambda pair: -len(pair[1])))
-    curves = pd.DataFrame((data["effect"] / data["sd"]).data, table.index, data["axis"].data)
-    sides = {*zip(data["level"].data, data["others"].data, strict=True)} - {("", "")}
-    if over == name:
-        what, curves = f"The effect of {name}", curves.sub(curves.mean(axis=1), axis=0)
-    elif len(sides) == 1:
-        what = " minus ".join(f"{name} {side}" for side in sides.pop())
-    else:
-        baselines = " or ".join(sorted({others for _, others in sides}))
-        what = f"The level of {name} that is furthest from {baselines}, minus {baselines}"
-    drawn = {shape: curves.loc[members] for shape, members in groups.items()}
-    effects = run.effects[run.effects["covariate"] == name].set_index("target").loc[listed.index]
-    return {
+    found, listed = screen_of(run), list(run.hits(name).index)
+    forced = run.options["covariates"][name]["force"]
+    return answer(found, name, run.table.index, sets) | {
         "name": name,
-        "over": over,
-        "forced": run.options["covariates"][name]["force"],
+        "position": run.covariates.index(name),
+        # Most targets follow time, so it says the least.
+        "place": (forced, not listed, name == run.about["time"]),
+        "forced": forced,
         "tested": run.tested[name],
-        "listed": list(listed.index),
-        "effects": effects.reset_index().to_dict("records"),
-        "groups": groups,
-        "figure": _image(plot_shapes(drawn, what, over)) if groups else "",
+        "listed": listed,
     }
-
-
-def _image(figure: Plot) -> str:
-    return f"data:image/png;base64,{b64encode(compact_png(figure)).decode()}"

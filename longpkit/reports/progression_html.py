@@ -13,8 +13,8 @@ from longpkit.core.dpmost.forms import BETAS
 from longpkit.core.storage import load
 from longpkit.errors import InputError, unknown
 from longpkit.notes import count
+from longpkit.reports.html import table_html
 
-MOST_ROWS = 2000
 HEADINGS = {
     "log_bayes_factor": "log Bayes factor",
     "noise_sd": "noise SD",
@@ -65,16 +65,9 @@ def summary(course: Progression) -> str:
 
 
 def table(frame: pd.DataFrame, caption: str = "", folded: bool = False) -> str:
-    """A table with short numbers, under its caption or `folded` behind it."""
-    shown = frame.head(MOST_ROWS).rename(columns=_heading)
-    shown = shown.astype(object).map(_cell).reset_index(allow_duplicates=True)
-    page = shown.rename_axis(columns=[None] * shown.columns.nlevels).to_html(index=False, border=0)
-    if len(frame) > MOST_ROWS:
-        page += f'<p class="soft">The first {MOST_ROWS:,} of {len(frame):,} rows.</p>'
-    page = f'<div style="overflow: auto; max-height: 32em">{page}</div>'
-    if folded:
-        return f"<details><summary>{escape(caption)}</summary>{page}</details>"
-    return f'<p style="margin-top: 1em"><b>{escape(caption)}</b></p>{page}' * (not frame.empty)
+    """The shared table, with this method's headings and the index as its first columns."""
+    shown = frame.rename(columns=_heading).reset_index(allow_duplicates=True)
+    return table_html(shown, caption, folded)
 
 
 def _numbers(course: Progression) -> str:
@@ -138,11 +131,3 @@ TABLES: dict[str, Callable[[Progression], str]] = {
 
 def _heading(name: object) -> str:
     return HEADINGS.get(str(name), str(name).replace("_", " "))
-
-
-def _cell(value: object) -> str:
-    if pd.isna(value):
-        return ""
-    if not isinstance(value, float):
-        return str(value)
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"

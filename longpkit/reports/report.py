@@ -17,7 +17,7 @@ from longpkit.core.storage import load
 from longpkit.errors import InputError
 from longpkit.files import bundled
 from longpkit.plots.catalogue import KINDS, applies, covariates_for
-from longpkit.reports.findings import describe, q_values_of, show_q, verdicts
+from longpkit.reports.findings import describe, q_values_of, show_q, terms_in_words, verdicts
 from longpkit.reports.finished_run import open_run
 from longpkit.reports.html import fill
 from longpkit.reports.run_files import fit_path
@@ -85,7 +85,12 @@ class Report:
     def reproduce(self) -> None:
         """Show the model, its priors, and the code and versions that give this result again."""
         versions = {"longpkit": __version__, "Python": platform.python_version(), **_LIBRARIES}
-        self._show("reproduce.html.j2", code=self._code(), versions=versions)
+        self._show(
+            "reproduce.html.j2",
+            code=self._code(),
+            terms=terms_in_words(self.fit),
+            versions=versions,
+        )
 
     def _code(self) -> str:
         screened = self.fit.screened is not None

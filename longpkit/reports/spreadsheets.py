@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import xlsxwriter
 
-# What a spreadsheet would run as a function, a link or a command if it opened the CSV.
-_RUNS = re.compile(r"\s*[=+\-@].*[(|!]", re.DOTALL)
+# How a formula starts. Spreadsheets skip tabs and line breaks before it.
+_RUNS = re.compile(r"[\t\r\n]*[=+\-@]")
 
 
 def workbook(sheets: Mapping[str, pd.DataFrame]) -> bytes:
@@ -23,6 +23,8 @@ def workbook(sheets: Mapping[str, pd.DataFrame]) -> bytes:
                 sheet.write_string(0, column, str(heading), bold)
                 sheet.set_column(column, column, max(14, len(str(heading)) + 4))
                 for row, value in enumerate(values.tolist(), 1):
+                    if isinstance(value, float) and np.isinf(value):  # an interval's open end
+                        value = str(value)
                     if value != "" and not pd.isna(value):
                         write = sheet.write_string if isinstance(value, str) else sheet.write
                         write(row, column, value)
@@ -32,10 +34,10 @@ def workbook(sheets: Mapping[str, pd.DataFrame]) -> bytes:
 
 
 def csv_bytes(table: pd.DataFrame) -> bytes:
-    """Programs need names exactly, so only text that could do harm gets a leading apostrophe."""
+    """Text that starts as a formula does gets a leading apostrophe. Numbers never do."""
     safe = table.rename(columns=_defused)
     for place in np.flatnonzero([kind.kind == "O" for kind in table.dtypes]):
-        safe.isetitem(place, table.iloc[:, place].map(_defused))
+        safe.isetitem(place, table.iloc[:, place].astype(object).map(_defused))
     return safe.to_csv(index=False, lineterminator="\r\n").encode()
 
 

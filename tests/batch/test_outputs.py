@@ -39,7 +39,7 @@ def test_csv_has_the_promised_columns_and_q_values_over_the_tested_targets(done)
     study, _, run = done
     with (run.folder / "results.csv").open(encoding="utf-8", newline="") as file:
         rows = {row["target"]: row for row in csv.DictReader(file)}
-    assert list(rows) == [*NAMES, f"'{FLAT}"]
+    assert list(rows) == [name.replace("=", "'=") for name in [*NAMES, FLAT]]
     assert list(rows["007"]) == ["target", "status", "model", "selected_group", "q_group"]
     assert [row["status"] for row in rows.values()][:-1] == ["ok"] * len(NAMES)
     assert "constant" in rows[f"'{FLAT}"]["status"]

@@ -16,8 +16,9 @@ from plots.drawn import words
 import longpkit as lk
 from longpkit.errors import InputError
 from longpkit.plots.catalogue import KINDS, kinds_for
+from longpkit.plots.fonts import shorten, text_width
 from longpkit.plots.priors import plot_prior
-from longpkit.plots.sheet import numerals, shorten, text_width
+from longpkit.plots.sheet import numerals
 from longpkit.plots.style import compact_png, render
 from longpkit.plots.trajectories import plot_trajectories
 

@@ -92,8 +92,7 @@ def test_there_are_no_import_circles():
 
 def test_no_two_files_share_a_name():
     names = Counter(module.rpartition(".")[2] for module in MODULES)
-    # The workshop imports its figures and its sliders by this name.
-    assert {name for name, number in names.items() if number > 1} == {"__init__", "lessons"}
+    assert {name for name, number in names.items() if number > 1} == {"__init__"}
 
 
 def test_the_public_names_are_in_a_typed_stub():

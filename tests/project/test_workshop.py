@@ -11,7 +11,7 @@ from longpkit.cli import app
 from longpkit.core.comparison import bootstrapped, score_gains, winning_share
 from longpkit.core.gp.model.kernels import Periodic, Warped
 from longpkit.files import bundled
-from longpkit.plots.lessons import AGES, plot_kernel, plot_learning
+from longpkit.plots.teaching import AGES, plot_kernel, plot_learning
 from longpkit.widgets import lessons
 
 NOTEBOOKS = sorted(bundled("notebooks").glob("*.ipynb"))

@@ -6,17 +6,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.fft import dct
 from scipy.sparse import block_diag, csr_array, eye_array, kron
 from scipy.special import gammaincinv
 
 from longpkit.core.gp.model.kernels import Binary, Constant, levels, spelling
 from longpkit.core.gp.model.terms import Model, Term
 from longpkit.core.gp.observations import Observations
+from longpkit.core.gp.simultaneous import half_widths
 from longpkit.core.gp.solver.algebra import Array
 from longpkit.errors import InputError, listing, unknown
 from longpkit.study.levels import reference_first
 
 POINTS = 48
+# A curve's outline is its first few cosine terms, whose squares add up to about its mean square.
+OUTLINE = dct(np.eye(POINTS), norm="ortho")[:, :6] / np.sqrt(POINTS)
+# The columns that hold an array each, and its length: the curve, the half-width of its
+# simultaneous band, and the covariance of its outline.
+ARRAYS = {"curve": POINTS, "band": POINTS, "spread": OUTLINE.shape[1] ** 2}
 # An effect is a finding at or below this q-value.
 HIT = 0.05
 COLUMNS = ["target", "covariate", "contrast", "size", "lower", "upper", "unit", "peak", "peak_at"]
@@ -140,6 +147,9 @@ def summarise(
     curve, to_size = mean @ basis.T, contrast.summary @ basis
     sd = np.sqrt(((basis @ covariance) * basis).sum(2).clip(0))
     size, margin = mean @ to_size, 1.96 * np.sqrt((covariance @ to_size @ to_size).clip(0))
+    band = half_widths(sd**2, ((basis[1:] @ covariance) * basis[:-1]).sum(2))
+    evenly = _resampling(contrast.axis)
+    outline = OUTLINE.T @ evenly.T @ basis
     top = np.abs(curve).argmax(1)
     peak = curve[np.arange(len(top)), top]
     clear = np.abs(curve) > np.maximum(CLEAR * sd, np.abs(peak)[:, None] / 4)
@@ -174,7 +184,9 @@ def summarise(
         "at_least": np.sqrt(least),
         "probability": present,
         "strength": curve**2 @ contrast.density,
-        "curve": list((curve @ _resampling(contrast.axis)).astype(np.float32)),
+        "curve": list((curve @ evenly).astype(np.float32)),
+        "band": list((band @ evenly).astype(np.float32)),
+        "spread": list((outline @ covariance @ outline.T).reshape(len(mean), -1).astype("f4")),
         "over": contrast.over,
         "start": contrast.axis[0],
         "end": contrast.axis[-1],
@@ -193,6 +205,14 @@ def furthest(summaries: Sequence[pd.DataFrame]) -> pd.DataFrame:
 def shown(level: Any) -> str:
     """A level as people write it: 1, not 1.0."""
     return str(level) if isinstance(level, str | bool) else spelling(level)
+
+
+def compared(covariate: str, first: str, second: str) -> str:
+    """Two levels in words. A code such as 1 means nothing without its column's name."""
+    if any(len(side) < 2 or not any(map(str.isalpha, side)) for side in (first, second)):
+        return f"the mean at {covariate} = {first} minus that at {covariate} = {second}"
+    first, second = (x if x == OTHERS else f"{covariate} {x}" for x in (first, second))
+    return f"{first} minus {second}"
 
 
 def _resampling(axis: Array) -> Array:

@@ -33,6 +33,7 @@ from longpkit.core.gp.model.kernels import Warped
 from longpkit.core.gp.model.terms import INTERCEPT, NOISE, Model, Term
 from longpkit.core.gp.new_rows import checked_rows, checked_times
 from longpkit.core.gp.observations import AS_GIVEN, Observations
+from longpkit.core.gp.simultaneous import half_widths
 from longpkit.core.gp.solver.algebra import Array
 from longpkit.core.gp.solver.compiling import one_thread
 from longpkit.core.gp.solver.latent import Latent
@@ -180,9 +181,9 @@ class Fit:
         include_events: bool = True,
     ) -> xr.Dataset:
         """One level minus another (by default "on" minus "off") over `time`: `mean`, `sd` and a
-        95% band from `lower` to `upper`. Subject terms are left out. Terms that only one group
-        has, such as time since onset, count unless `include_events` is off. `attrs` has a `note`
-        that says so, and the two `sides`."""
+        95% band from `lower` to `upper`; `mean` ± `margin` holds at all the times at once. Subject
+        terms are left out. Terms that only one group has, such as time since onset, count unless
+        `include_events` is off. `attrs` has a `note` that says so, and the two `sides`."""
         times = checked_times(self.data, times)
         wanted = between_levels(self.model, self.data, covariate, levels, times, include_events)
         ((mean, covariance),) = self._posterior_of([wanted])
@@ -194,6 +195,7 @@ class Fit:
             source += f" {verb} {names}, which only one group has."
         note = f"{covariate} {' minus '.join(wanted.sides)}, {source}"
         band = {"mean": mean, "sd": sd, "lower": mean - 1.96 * sd, "upper": mean + 1.96 * sd}
+        band["margin"] = half_widths(covariance.diagonal(), covariance.diagonal(1))
         about = {"note": note, "sides": wanted.sides, "source": source}
         return xr.Dataset({k: ("time", v) for k, v in band.items()}, {"time": times}, about)
 

@@ -19,7 +19,7 @@ from longpkit.core.gp.evidence.rotation import tail_probability
 from longpkit.core.gp.solver.algebra import Array
 from longpkit.core.progress import Progress
 from longpkit.core.screen.factors import Residuals, Structure, count_factors, hidden_structure
-from longpkit.core.screen.relabelling import sign_patterns
+from longpkit.core.screen.relabelling import SHAPES, quick_scores, sign_patterns
 from longpkit.core.screen.working import Source
 
 LEARNERS, CHUNK = 1500, 2000
@@ -168,6 +168,9 @@ class Pooled:
         cost = np.where(np.bincount(panel.patterns)[panel.patterns] < 5, OWN_PATTERN_COST, 1)
         chance = np.minimum(POOL / len(patterns) / len(y) / cost, 1)
         picks = [np.flatnonzero(self.rng.random(len(y)) < chance) for _ in patterns]
+        # By (covariate, decoy, target, kind). Gene sets need every target, not just those picked.
+        self.decoy_scores = np.empty((len(answers), len(patterns), len(y), 1 + SHAPES), np.float32)
+        damped, seen = self.residuals.damped(self.residuals.filled(without)), panel.weights == 1
 
         def test(decoy: int) -> list[Statistics]:
             signs, picked, found = patterns[decoy], picks[decoy], []
@@ -177,6 +180,10 @@ class Pooled:
                 turned = signs[:, None] * question.tested
                 evidence = question.weigh(some, answer.reach.of(picked), hidden, turned)
                 found.append(question.statistics(evidence, answer.prior))
+                beside = np.hstack([question.free, *([] if hidden is None else [hidden])])
+                self.decoy_scores[self.questions.index(question), decoy] = quick_scores(
+                    damped, seen, self.residuals, beside, signs[:, None] * question.leading, some
+                )
             return found
 
         nulls = _in_threads(test, range(len(patterns)), jobs, partial(progress, "Testing decoys"))

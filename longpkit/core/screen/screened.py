@@ -12,12 +12,16 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from longpkit.core.gp.effects import COLUMNS, HIT, POINTS
+from longpkit.core.gp.effects import ARRAYS, COLUMNS, HIT
 from longpkit.core.gp.lesson import Lesson
+from longpkit.core.gp.likelihoods import LIKELIHOODS
 from longpkit.core.gp.model.kernels import Kernel
-from longpkit.core.gp.observations import Observations
+from longpkit.core.gp.observations import Observations, require_study
 from longpkit.core.gp.solver.algebra import Array
+from longpkit.core.screen.annotated import annotated, matrices
 from longpkit.core.screen.factors import Residuals
+from longpkit.core.screen.follow_up import FollowUp
+from longpkit.core.screen.record import Record
 from longpkit.core.selection.candidates import Covariate
 from longpkit.core.storage import Groups, pack_frame, save_groups, to_json, unpack_frame
 from longpkit.errors import InputError, unknown
@@ -32,7 +36,7 @@ _SETTINGS = ("covariates", "pooled", "rates", "likelihood", "likelihood_reason")
 
 
 @dataclass(eq=False, repr=False)
-class Screen:
+class Screen(FollowUp):
     """Every covariate's effect on every target, and what the targets have in common.
 
     Attributes:
@@ -98,7 +102,7 @@ class Screen:
 
     def only(self, target: str) -> Screen:
         """The screen without the other targets' rows: all that a fit of this one needs."""
-        return replace(self, details=self.details.iloc[self._rows.get(target, [])])
+        return replace(self, details=self.details.iloc[self._rows.get(target, [])], record=None)
 
     def teach(self, study: Study, data: Observations, kernels: list[Kernel]) -> Lesson:
         """What a fit of this target with these kernels takes from the screen."""
@@ -113,24 +117,33 @@ class Screen:
             return Lesson(data, rows, {})
         return Lesson(self._adjusted(data), rows, self.rates)
 
+    def to_anndata(self, study: Study) -> Any:
+        """AnnData of samples by targets. `X` has the values less the hidden factors, and
+        `layers["measured"]` those with them. `var` has each covariate's effects and patterns,
+        `varm` its curves, `obs` the covariates and weights, and `obsm["factors"]` the scores."""
+        same = require_study(study).samples.index.equals(self.sample_weights.index)
+        if not same or not study.targets.columns.equals(self.recorded.labels.index):
+            raise InputError("The screen is of other samples or targets. Give the study it is of.")
+        adjust = self._adjusted if self.pooled else None
+        return annotated(self, self.factors, *matrices(study, LIKELIHOODS[self.likelihood], adjust))
+
     def save(self, path: str | Path) -> None:
         """Write the screen to a NetCDF file that `longpkit.load` opens. It holds no measurements,
-        and of the sample sheet only the samples' labels."""
-        gap = np.full(POINTS, np.nan)
-        curves = [curve if np.ndim(curve) else gap for curve in self.details["curve"]]
+        and of the sample sheet only the subject, the time and the covariates."""
         arrays = {
-            "curves": (("effect", "point"), np.array(curves, np.float32).reshape(-1, POINTS)),
+            **{name: (("effect", f"{name} point"), self._stacked(name)) for name in ARRAYS},
             "scores": (("sample", "factor"), self.factors.to_numpy(float)),
             "design": (("sample", "term"), self.design),
             "visits": (("sample", "visit"), self.visits),
         }
         about = {"settings": to_json({name: getattr(self, name) for name in _SETTINGS})}
         tables = {
-            "details": self.details.drop(columns="curve"),
+            "details": self.details.drop(columns=list(ARRAYS)),
             "factor_table": self.factor_table,
             "weights": self.sample_weights.to_frame("weight"),
         }
         groups = {name: pack_frame(table) for name, table in tables.items()}
+        groups |= self.record.to_groups() if self.record else {}
         save_groups(path, "screen", groups | {"screen": xr.Dataset(arrays, attrs=about)})
 
     @classmethod
@@ -143,7 +156,10 @@ class Screen:
             factors=pd.DataFrame(stored["scores"].data, weights.index, list(table.index)),
             factor_table=table,
             sample_weights=weights,
-            details=unpack_frame(groups["details"]).assign(curve=list(stored["curves"].data)),
+            details=unpack_frame(groups["details"]).assign(
+                **{name: list(stored[name].data) for name in ARRAYS}
+            ),
+            record=Record.from_groups(groups) if "record" in groups else None,
             design=stored["design"].data,
             visits=stored["visits"].data,
         )
@@ -165,6 +181,11 @@ class Screen:
         )
         lines = "".join(f"<p>{escape(line)}</p>" for line in repr(self).splitlines())
         return f'<div class="tex2jax_ignore mathjax_ignore">{lines}{first}</div>'
+
+    def _stacked(self, name: str) -> Array:
+        gap = np.full(ARRAYS[name], np.nan)
+        rows = [values if np.ndim(values) else gap for values in self.details[name]]
+        return np.array(rows, np.float32).reshape(-1, len(gap))
 
     @cached_property
     def _rows(self) -> Mapping[str, Array]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from longpkit.core.gp.effects import COLUMNS
+from longpkit.core.gp.effects import ARRAYS, COLUMNS
 from longpkit.core.gp.evidence.bases import Bases
 from longpkit.core.gp.evidence.question import Question
 from longpkit.core.gp.evidence.rotation import lone_tests
@@ -19,6 +19,7 @@ from longpkit.core.gp.solver.compiling import one_thread
 from longpkit.core.progress import Progress, silent
 from longpkit.core.screen.attribution import describe_factors
 from longpkit.core.screen.pooled import Pooled
+from longpkit.core.screen.record import Record
 from longpkit.core.screen.screened import Screen
 from longpkit.core.screen.working import Source
 from longpkit.core.selection.candidates import Candidates
@@ -70,7 +71,7 @@ def screen(
             ]
             found = _taught(found, pooled, study)
         else:
-            tables = []
+            tables, pooled = [], None
             for done, target in enumerate(ids):
                 progress("Testing targets", done / len(ids))
                 data = Observations.of(study, target, candidates.kernels, likelihood)
@@ -81,7 +82,10 @@ def screen(
     seen[usable] = np.isfinite(cells.value)
     details = _details(tables, study, candidates, layout, seen.T)
     rates = details.groupby("covariate")["probability"].mean().dropna().to_dict()
-    return replace(found, details=details, rates=rates)
+    with one_thread():
+        model = candidates.model(candidates.covariates)
+        record = Record.of(study, layout, model, options, pooled, usable)
+    return replace(found, details=details, rates=rates, record=record)
 
 
 def _taught(found: Screen, pooled: Pooled, study: Study) -> Screen:
@@ -115,7 +119,7 @@ def _details(
     keys = ["target", "covariate"]
     every = pd.MultiIndex.from_product([study.targets.columns, names], names=keys)
     rows = pd.concat([pd.DataFrame(columns=keys), *tables]).set_index(keys)
-    extra = ["probability", "over", "start", "end", "first", "second", "curve"]
+    extra = ["probability", "over", "start", "end", "first", "second", *ARRAYS]
     table = rows.reindex(every, columns=[*COLUMNS[2:], *extra])
     testable = [_varies(layout.samples[name], seen) for name in names]
     for place, name in enumerate(names):

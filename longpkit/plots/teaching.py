@@ -9,14 +9,16 @@ import pandas as pd
 from longpkit.core.comparison import UNITS, bootstrapped, score_gains, winning_share
 from longpkit.core.gp.fitted import Fit
 from longpkit.core.gp.model.kernels import Smooth, SquaredExponential, Warped
+from longpkit.plots.printing import new_sheet, printable
 from longpkit.plots.scene import add_lines, add_rule, title
-from longpkit.plots.sheet import Sheet, span
+from longpkit.plots.sheet import span
 from longpkit.plots.style import GREY, INK, PALETTE, Plot
 
 AGES = pd.Series(np.linspace(0, 60, 181))
 _WORSE, _BETTER = PALETTE[1], PALETTE[0]
 
 
+@printable
 def plot_kernel(kernel: Smooth, x: pd.Series, lengthscale: float, variance: float = 1) -> Plot:
     """A kernel's correlations over `x`, and four curves drawn from it. The random numbers are
     always the same, so the curves bend smoothly as a setting changes."""
@@ -24,7 +26,7 @@ def plot_kernel(kernel: Smooth, x: pd.Series, lengthscale: float, variance: floa
     power, directions = np.linalg.eigh(alike)
     root = directions * np.sqrt(variance * power.clip(0)) @ directions.T
     curves = np.random.default_rng(3).standard_normal((4, len(x))) @ root
-    sheet = Sheet(f"{kernel}: {kernel.summary}")
+    sheet = new_sheet(f"{kernel}: {kernel.summary}")
     count = 3 if isinstance(kernel, Warped) else 2
     *warp, matrix, drawn = panels = sheet.panels(count, count, 230, gap=76)
     limits = (x.min(), x.max())
@@ -44,6 +46,7 @@ def plot_kernel(kernel: Smooth, x: pd.Series, lengthscale: float, variance: floa
     return sheet.finish()
 
 
+@printable
 def plot_learning(samples: int, lengthscale: float, noise_sd: float) -> Plot:
     """What a Gaussian process makes of the first few noisy samples of a known curve."""
     kernel, truth = SquaredExponential("age"), np.sin(AGES / 7) + AGES / 60 - 0.5
@@ -53,7 +56,7 @@ def plot_learning(samples: int, lengthscale: float, noise_sd: float) -> Plot:
     cross = _correlation(kernel, AGES, AGES[seen], lengthscale)
     weights = np.linalg.solve(cross[seen] + noise_sd**2 * np.eye(samples), cross.T).T
     mean, sd = weights @ y, np.sqrt((1 - (weights * cross).sum(1)).clip(0))
-    sheet = Sheet("From samples to a curve")
+    sheet = new_sheet("From samples to a curve")
     sheet.key([("●", INK, "samples"), ("━", _BETTER, "estimate, 95% band"), ("╌", GREY, "truth")])
     (axes,) = sheet.panels(1, 1, 240)
     axes.fill_between(AGES, mean - 1.96 * sd, mean + 1.96 * sd, color=_BETTER, alpha=0.2, lw=0)
@@ -65,11 +68,12 @@ def plot_learning(samples: int, lengthscale: float, noise_sd: float) -> Plot:
     return sheet.finish()
 
 
+@printable
 def plot_bootstrap(old: Fit, new: Fit, scheme: str = "loo") -> Plot:
     """Where `new` predicts better than `old`, by "loo" or "scv", and the bootstrap's verdict."""
     gains = score_gains(old, new, scheme)
     means, unit = bootstrapped(gains), UNITS[scheme]
-    sheet = Sheet(title(new.data, f"does {new.model.name} predict better?"))
+    sheet = new_sheet(title(new.data, f"does {new.model.name} predict better?"))
     sheet.note(f"Compared with {old.model.name}.")
     sheet.key([("■", _BETTER, "predicts better"), ("■", _WORSE, "predicts worse")])
     each, drawn = sheet.panels(2, 2, 200, gap=76)
@@ -89,9 +93,10 @@ def plot_bootstrap(old: Fit, new: Fit, scheme: str = "loo") -> Plot:
     return sheet.finish()
 
 
+@printable
 def plot_p_values(sets: Mapping[str, Any]) -> Plot:
     """A histogram for each named set of p-values, over the level that chance would give."""
-    sheet = Sheet("p-values over a study")
+    sheet = new_sheet("p-values over a study")
     sheet.key([("╌", INK, "expected if nothing has an effect")])
     counts = [np.histogram(pd.Series(p).dropna(), 10, (0, 1))[0] for p in sets.values()]
     panels = sheet.panels(len(sets), min(len(sets), 3), 180, gap=76)
