@@ -1,6 +1,7 @@
 """A sheet that draws its one panel on the caller's axes, and leaves the layout to matplotlib."""
 
 from collections.abc import Iterable
+from math import ceil
 from typing import Any, cast
 
 from matplotlib.axes import Axes
@@ -15,6 +16,8 @@ from longpkit.plots.style import INK, Plot, plain, tidy
 
 _MARKERS = {"●": "o", "○": "o", "■": "s", "┃": "|", "┊": "|", "▷": ">", "◁": "<"}
 _LINES: dict[str, Any] = {"": "none", "╌": "--", "╸╸╸": "--", "····": ":", "━·━": "-."}
+_LEGEND: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "frameon": False}
+_LEGEND |= {"borderaxespad": 0, "handlelength": 1.2, "handletextpad": 0.3, "columnspacing": 0.8}
 
 
 class OnAxes(Sheet):
@@ -62,7 +65,9 @@ class OnAxes(Sheet):
     def panels(self, count: int, *arguments: Any, **options: Any) -> list[Axes]:
         if count > 1:
             raise _several_panels()
-        return super().panels(count, *arguments, **options)
+        (axes,) = super().panels(count, *arguments, **options)
+        self._boxes[axes] = (0, 0, self._length(axes, "x"), self._length(axes, "y"))
+        return [axes]
 
     def title(self, axes: Axes, text: str, aside: str = "") -> None:
         self._titles.append(f"{text} ({aside})" if aside else text)
@@ -86,7 +91,11 @@ class OnAxes(Sheet):
         self._relabel()
         lines = [shorten(line, 1.2 * self._length(axes, "x"), NORMAL) for line in self._titles]
         title = "\n".join(lines) if given is None else given
-        axes.set_title(plain(title), size=NORMAL, family=families(title))
+        # The legend goes between the panel and its title, where it hides nothing.
+        longest = max((text_width(self.named(e[2]), SMALL) + 26 for e in self._entries), default=1)
+        columns = max(int(self._length(axes, "x") / longest), 1)
+        pad = 6 + 12 * ceil(len(self._entries) / columns)
+        axes.set_title(plain(title), pad=pad, size=NORMAL, family=families(title))
         for name, colours in self._scales:
             bar = axes.figure.colorbar(colours, ax=axes)
             bar.set_label(plain(self.named(name)), size=NORMAL, family=families(self.named(name)))
@@ -95,7 +104,7 @@ class OnAxes(Sheet):
             labels = [plain(self.named(label)) for *_, label in self._entries]
             handles = [_handle(symbol, colour) for symbol, colour, _ in self._entries]
             font = {"family": families("".join(labels)), "size": SMALL}
-            axes.legend(handles, labels, prop=font, edgecolor="none", framealpha=0.7)
+            axes.legend(handles, labels, prop=font, ncols=columns, **_LEGEND)
         return cast(Plot, axes.get_figure(root=True))
 
     def _length(self, axes: Axes, side: str) -> float:

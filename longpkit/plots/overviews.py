@@ -113,7 +113,7 @@ def plot_heatmap(found: FollowUp, covariate: str, q: float = HIT) -> Plot:
     axes.set_ylim(total, 0)
     spaced = slice(None, None, int(11 * len(names) / height) + 1)
     sheet.ticks(axes, "y", list(places[spaced]), names[spaced])
-    sheet.note("Lines part the patterns." * (len(ends) > 1))
+    sheet.note("Black lines separate the patterns." * (len(ends) > 1))
     return sheet.finish()
 
 

@@ -103,7 +103,7 @@ def _term(name: str, table: dict[str, Any]) -> str:
 def _model(found: Screen) -> Iterator[str]:
     facts = found.recorded.facts
     terms = [_term(*pair) for pair in found.covariates.items() if pair[0] != facts["subject"]]
-    terms += [f"the interaction of {' and '.join(pair)}" for pair in facts["products"]]
+    terms += [" × ".join(pair) for pair in facts["products"]]
     if facts["has_subjects"]:
         terms.append("each subject's own level" + " and course" * facts["has_time"])
     yield (
@@ -113,7 +113,7 @@ def _model(found: Screen) -> Iterator[str]:
     usual = f"The likelihood was {found.likelihood.replace('_', ' ')}."
     yield _LIKELIHOODS.get(found.likelihood, usual)
     if found.likelihood_reason:
-        yield f"This was chosen because {found.likelihood_reason}."
+        yield f"That likelihood was used because {found.likelihood_reason}."
     if not found.pooled:
         return
     if factors := found.factors.shape[1]:
