@@ -39,6 +39,7 @@ def fit_call(fit: Fit) -> str:
         fit.target,
         str(fit.model),
         **options,
+        likelihood=fit.likelihood,
         screen=None if fit.screened is None else _SCREEN,
     )
 

@@ -30,8 +30,10 @@ class Preparation(Settings):
     exposure: str | None = Field(
         default=None, description="for counts: a column of library sizes, or of times at risk"
     )
-    trials: str | PositiveInt | None = Field(
-        default=None, description="for successes: how many trials, as a number or a column"
+    trials: PositiveInt | str | None = Field(
+        default=None,
+        union_mode="left_to_right",
+        description="for successes: how many trials, as a number or a column",
     )
     min_observed: float = Field(
         default=0.0,

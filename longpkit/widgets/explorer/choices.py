@@ -94,6 +94,10 @@ class Choices:
         explicit = {"method": self.settings.method, "seed": self.settings.seed}
         return {key: value for key, value in options.items() if value} | explicit | changed
 
+    def fit_options(self) -> dict[str, Any]:
+        """The settings that `fit` takes beside a model."""
+        return self.settings.model_dump(include={"seed", "likelihood"})
+
     def model(self) -> Model:
         """The model with every covariate that is offered or forced."""
         products = [p for p in self._products if {k.covariate for k in p} not in self.barred]

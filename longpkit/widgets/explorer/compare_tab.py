@@ -15,10 +15,10 @@ if TYPE_CHECKING:
     from longpkit.core.gp.fitted import Fit
 
 READING = (
-    "Both models are fitted afresh in the same way (CCD), and what differs is marked. The score is "
-    "the log predictive density of data that were left out. A difference is clear when it is over "
-    "4, and over about twice its standard error. A term that matters can go unmissed if another "
-    "stands in for it, as a time since an event can for the group that has the event."
+    "Both models are fitted afresh by CCD, with the likelihood now chosen, and what differs is "
+    "marked. The score is the log predictive density of data that were left out. A difference is "
+    "clear when it is over 4, and over about twice its standard error. A term that matters shows "
+    "none if another stands in for it, as a time since an event can for the group with the event."
 )
 _LEFT_OUT = {"loo": "each sample left out (LOO)", "scv": "each subject left out (SCV)"}
 

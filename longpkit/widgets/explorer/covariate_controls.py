@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from html import escape
-from typing import Any
+from typing import Any, get_args
 
 import ipywidgets as w
 
 from longpkit.core.gp.model.kernels import KERNELS, Binary, levels, spelling
+from longpkit.options import LikelihoodName
 from longpkit.study.tidying.names import STAND_INS
 from longpkit.widgets.explorer.choices import Choices
 from longpkit.widgets.toolkit.form import Chips, Form, number, typed
@@ -99,7 +100,7 @@ class Covariates:
     """A row for each covariate, and a switch for each product."""
 
     def __init__(self, choices: Choices, form: Form, change: Change) -> None:
-        self._form = form
+        self._form, measured = form, choices.study.measurement
         self._pairs: dict[str, tuple[str, ...]] = {}
         self.rows = {name: CovariateRow(name, choices, form, change) for name in choices.covariates}
         self.products = Chips(
@@ -109,12 +110,18 @@ class Covariates:
             "also pairs of discrete covariates",
             lambda on: change(lambda c: c.with_settings(discrete_products=on)),
         )
+        self.likelihood = form.menu(
+            get_args(LikelihoodName.__value__),
+            lambda name: change(lambda c: c.with_settings(likelihood=name)),
+            tooltip=f"auto is {measured.likelihood}, because {measured.reason}",
+        )
         self.box = column(
             text("Covariates", "lk-heading"),
             *(line.box for name, line in self.rows.items() if name not in STAND_INS),
             row(text("Products", "lk-heading"), text("click one to bar it", "lk-label")),
             styled(self.products, "lk-barring"),
             self.discrete,
+            field("Likelihood", self.likelihood, "lk-full"),
             classes="lk-card lk-covariates",
         )
 
@@ -123,5 +130,6 @@ class Covariates:
         self.products.fill({k: frozenset(v) not in choices.barred for k, v in self._pairs.items()})
         with self._form.quietly():
             self.discrete.value = choices.settings.discrete_products
+            self.likelihood.value = choices.settings.likelihood
             for covariate in self.rows.values():
                 covariate.sync(choices)

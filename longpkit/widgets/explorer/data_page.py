@@ -12,12 +12,12 @@ from longpkit.errors import InputError
 from longpkit.io.analysis import Analysis
 from longpkit.io.shapes.parts import first_rows, tables_in
 from longpkit.io.sources import Source
-from longpkit.study.preparation import Preparation
 from longpkit.study.study import Study
 from longpkit.study.tidying.names import STAND_INS
 from longpkit.widgets.explorer.origin import (
     Origin,
     Reading,
+    as_prepared,
     open_files,
     open_source,
     settings_alone,
@@ -33,7 +33,6 @@ Load = Callable[[Callable[[], Origin], Callable[[], None]], None]
 
 _MOST_COLUMNS = 200
 _MOST_UPLOADS = 12
-_IN_MEMORY = Analysis(samples=Source(file=Path()), preparation=Preparation(log="none"))
 _OF_A_RUN = (
     "These are the data as the run prepared them, for the targets that it fitted. To read or "
     "prepare them otherwise, open the run's analysis.toml."
@@ -102,7 +101,7 @@ class DataPage:
             offer(self.misread, [("no", ""), *moves])
         show(self._misread, is_lone)
         show(self._understood, True)
-        known = analysis or _IN_MEMORY
+        known = analysis or Analysis(samples=Source(file=Path()), preparation=as_prepared(study))
         files = [Source(file=path) for path in origin.guessed_from]
         if analysis is not None and not files and not origin.prepared:
             files = list(filter(None, [analysis.samples, analysis.targets]))

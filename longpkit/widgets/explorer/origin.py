@@ -97,7 +97,7 @@ class Origin:
             samples[name] = samples[name].cat.rename_categories(str)
         tables = {
             "samples": samples,
-            "targets": study.targets.set_axis(index),
+            "targets": _with_limits(study, index),
         }
         if study.labels.astype(bool).any():
             tables["labels"] = study.labels.rename_axis("id").rename("gene").to_frame()
@@ -109,7 +109,7 @@ class Origin:
             time=study.time,
             **files,
             layout=Layout(targets_in="columns", sample=sample),
-            preparation=Preparation(log="none"),
+            preparation=as_prepared(study),
             derived_from={name: list(ids) for name, ids in study.derived_from.items()},
         )
         return replace(self.in_copy(analysis), scratch=scratch, prepared=True)
@@ -250,6 +250,22 @@ def _from_analysis(analysis: Analysis, name: str) -> Origin:
     with _quiet():
         stamp, study = _stamp(analysis), analysis.read_study()
     return Origin(name, study, analysis.select_options(), analysis, stamp=stamp)
+
+
+def as_prepared(study: Study) -> Preparation:
+    """The settings under which a study's own values are read as they are."""
+    counted = study.preparation.model_dump(include={"exposure", "trials"}, exclude_none=True)
+    return Preparation(log="none", **counted)
+
+
+def _with_limits(study: Study, index: pd.Index) -> pd.DataFrame:
+    """The targets, with the cells beyond a limit written as a table has them."""
+    targets = study.targets.set_axis(index).astype(dict.fromkeys(study.censored["target"], str))
+    for cell in study.censored.to_dict("records"):
+        limit = "LOD" if pd.isna(cell["limit"]) else repr(cell["limit"])
+        sign = "<" if cell["side"] == "below" else ">"
+        targets.at[index[cell["row"]], cell["target"]] = sign + limit
+    return targets
 
 
 def _stamp(analysis: Analysis) -> list[object]:

@@ -24,7 +24,9 @@ _METHODS = {
     "starting from this prior probability.",
 }
 # The numbers that the panel offers, with their labels.
-_SETTINGS = {k: f.title for k, f in Options.model_fields.items() if f.title and k != "method"}
+_SETTINGS = {
+    k: f.title for k, f in Options.model_fields.items() if f.title and f.annotation in (int, float)
+}
 
 
 class PriorControls:

@@ -193,8 +193,8 @@ class Exploration:
     def fitting(self, method: str, model: Model | None = None) -> Job:
         """Fit a model: by default, that of every covariate that is offered or forced."""
         arguments, used = (self.study, self.target, model or self.choices.model()), self.screening
-        options: dict[str, Any] = {"method": method, "seed": self.choices.settings.seed}
-        options["screen"] = self.screen
+        options: dict[str, Any] = self.choices.fit_options()
+        options |= {"method": method, "screen": self.screen}
         return lambda progress: Shown(lk.fit(*arguments, **options, progress=progress), used)
 
     def selecting(self) -> Job:
@@ -236,5 +236,5 @@ class Exploration:
 def _still_holds(result: Result, before: Choices, after: Choices) -> bool:
     if is_selection(result):
         return before.options() == after.options()
-    old, new = ((str(c.model()), c.model().priors, c.settings.seed) for c in (before, after))
+    old, new = ((str(c.model()), c.model().priors, c.fit_options()) for c in (before, after))
     return old == new

@@ -364,3 +364,25 @@ def test_lab_reuses_its_own_notebook_and_overwrites_none(tmp_path):
     assert repr(data.name) in lab.cell_source([data])
     with pytest.raises(lk.InputError, match="no file"):
         lab.cell_source([Path("absent.csv")])
+
+
+@pytest.mark.parametrize("likelihood", ["censored", "beta_binomial"])
+def test_the_kind_of_values_reaches_the_fit_and_the_export(small, likelihood):
+    values = small.targets.iloc[:, :1]
+    if likelihood == "censored":
+        values = values.astype(object).mask(values < values.quantile(0.2), "<15.5")
+    else:
+        values = values.rank(pct=True).mul(20).round()
+    explorer = lk.explore(lk.Study(small.samples, values, subject="id", time="age"))
+    if likelihood == "beta_binomial":
+        page = data_page(explorer)
+        page.settings.preparation.controls["trials"].value = "20"
+        page.apply.click()
+    assert explorer.study.measurement.likelihood == likelihood
+    previews = []
+    for choice in ("auto", "gaussian"):
+        explorer.workbench.covariates.likelihood.value = choice
+        exec(explorer.code(), names := {})
+        assert names["result"].posterior.equals(explorer.fit.posterior)
+        previews.append(explorer.fit.posterior)
+    assert not previews[0].equals(previews[1])
