@@ -148,12 +148,13 @@ def _found(
     planted = ((np.arange(count := round(share * MOST_TARGETS)) + 0.5) / share).astype(int)
     who, times = layout.subjects, layout.samples[layout.time].to_numpy(float)
 
-    def drawn(parts: Array, noise: Array) -> Array:
-        return (np.sqrt(parts.T)[..., None] * unit_parts(who, times, noise, len(parts), rng)).sum(0)
-
-    values = drawn(variances, rng.permutation(np.resize(1 / weights, len(who))))
+    parts = unit_parts(who, times, np.ones(len(who)), MOST_TARGETS, rng)
+    noise = np.sign(parts[-1]) * rng.choice(record.arrays["tails"].data, parts[-1].shape)
+    parts[-1] = noise / np.sqrt(rng.permutation(np.resize(weights, len(who))))
+    values = np.einsum("tp,ptr->tr", np.sqrt(variances), parts)
+    scores = unit_parts(who, times, np.ones(len(who)), len(factors), rng)
     loadings = rng.standard_normal((MOST_TARGETS, len(factors))) * np.sqrt(variances[:, -1:])
-    values += loadings @ drawn(factors, np.ones(len(who)))
+    values += loadings @ np.einsum("fp,pfr->fr", np.sqrt(factors), scores)
     signs = rng.choice([-1, 1], (count, 1))
     values[planted] += size * signs * _unit_effect(bases, name, shape)
     pooled = Pooled(bases, Source(LIKELIHOODS["student"], Cells.of(values), bases), [question], rng)

@@ -29,7 +29,7 @@ class Record:
         labels: Each target's gene name, or "".
         schedule: The subject, the time and the covariates of each sample.
         arrays: Of a pooled screen: `decoys` by (covariate, decoy, target, kind), which score the
-            targets under each relabelling, and the `target_variances` and `factor_variances`.
+            targets under each relabelling, and what `pilot_variances` gives.
     """
 
     facts: dict[str, Any]
@@ -75,10 +75,11 @@ class Record:
         if pooled is not None:
             ranked = pooled.decoy_scores[:, :, usable.cumsum() - 1] * usable[:, None]
             facts["tested"] = [question.name for question in pooled.questions]
-            of_targets, of_factors = pilot_variances(pooled)
+            of_targets, of_factors, tails = pilot_variances(pooled)
             arrays["decoys"] = ("covariate", "decoy", "target", "kind"), ranked
             arrays["target_variances"] = ("pilot", "part"), of_targets
             arrays["factor_variances"] = ("factor", "part"), of_factors
+            arrays["tails"] = "quantile", tails
         return cls(facts, study.labels, layout.samples[used], arrays)
 
     def decoys(self, covariate: str, targets: pd.Index) -> Array:

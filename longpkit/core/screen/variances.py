@@ -9,7 +9,7 @@ from longpkit.core.gp.evidence.bases import span
 from longpkit.core.gp.solver.algebra import Array
 from longpkit.core.screen.pooled import Pooled
 
-MOST_TARGETS, _PROBES = 1200, 200
+MOST_TARGETS, _PROBES, _QUANTILES = 1200, 200, 4000
 _CENTRES = np.linspace(-3, 3, 9)
 
 
@@ -23,16 +23,20 @@ def unit_parts(
     return np.array([levels, curves, rng.standard_normal(levels.shape) * np.sqrt(noise)])
 
 
-def pilot_variances(pooled: Pooled) -> tuple[Array, Array]:
-    """By (target, part) for some of the targets, in their own unit; and by (factor, part)."""
-    panel, scores = pooled.structure.panel, pooled.structure.scores
-    panel = panel.take(np.unique(np.linspace(0, len(panel.y) - 1, MOST_TARGETS).astype(int)))
-    hidden = np.hstack([scores, pooled.visits])
-    parts = _by_moments(pooled, pooled.residuals.filled(panel), hidden, panel.sample_noise)
-    parts[:, -1] /= panel.untouched**2
+def pilot_variances(pooled: Pooled) -> tuple[Array, Array, Array]:
+    """Variances by (target, part) for some of the targets, in their own unit; the same by (factor,
+    part); and quantiles of the noise, wild values and all, over its SD without them."""
+    some = np.unique(np.linspace(0, len(pooled.panel.y) - 1, MOST_TARGETS).astype(int))
+    panel, scores = pooled.structure.panel.take(some), pooled.structure.scores
+    calm, wild = (pooled.residuals.filled(each) for each in (panel, pooled.panel.take(some)))
+    hidden, seen = np.hstack([scores, pooled.visits]), panel.weights == 1
+    parts, left = _by_moments(pooled, calm, hidden, panel.sample_noise)
     # Filled cells vary too little, and a study with the same gaps has that much less to go on.
-    parts *= (panel.sd / (panel.weights == 1).mean(1).clip(0.05))[:, None] ** 2
-    return parts, _by_moments(pooled, scores.T, hidden[:, :0], 1.0)
+    parts *= (panel.sd / seen.mean(1).clip(0.05))[:, None] ** 2
+    scale = np.sqrt((left**2 * seen).sum(1) / seen.sum(1).clip(1)).clip(1e-9)
+    noise = np.abs((left + (wild - calm) / np.sqrt(panel.sample_noise)) / scale[:, None])[seen]
+    tails = np.quantile(noise, (np.arange(_QUANTILES) + 0.5) / _QUANTILES)
+    return parts, _by_moments(pooled, scores.T, hidden[:, :0], 1.0)[0], tails
 
 
 def _bumps(subjects: Array, times: Array) -> Array:
@@ -42,9 +46,11 @@ def _bumps(subjects: Array, times: Array) -> Array:
     return bumps / np.linalg.norm(bumps, axis=1, keepdims=True)
 
 
-def _by_moments(pooled: Pooled, y: Array, hidden: Array, noise: Array | float) -> Array:
+def _by_moments(
+    pooled: Pooled, y: Array, hidden: Array, noise: Array | float
+) -> tuple[Array, Array]:
     """Match three sums of squares to those of parts of known size, which go through the same
-    regression. So whatever that takes out by chance is allowed for."""
+    regression. So whatever that takes out by chance is allowed for. The residuals come second."""
     residuals, data = pooled.residuals, pooled.bases.data
     subjects, root = residuals.subjects, np.sqrt(noise * np.ones(len(residuals.subjects)))
     times = data.samples[data.time].to_numpy(float)[pooled.bases.order]
@@ -52,18 +58,19 @@ def _by_moments(pooled: Pooled, y: Array, hidden: Array, noise: Array | float) -
     members = csr_array((np.ones(len(subjects)), (np.arange(len(subjects)), subjects)))
     visits, bumps = np.bincount(subjects).clip(1), _bumps(subjects, times)
 
-    def squares(values: Array) -> Array:
+    def squares(values: Array) -> tuple[Array, Array]:
         left = residuals.damped(values) / root
         left -= left @ fixed @ fixed.T
         means = left @ members / visits
         left -= means[:, subjects]
         smooth = sum(((left * bump @ members) ** 2).sum(1) for bump in bumps.T)
-        return np.column_stack([(means**2).sum(1), smooth, (left**2).sum(1)])
+        return np.column_stack([(means**2).sum(1), smooth, (left**2).sum(1)]), left
 
     probes = unit_parts(subjects, times, root**2, _PROBES, np.random.default_rng(0))
-    expected = np.column_stack([squares(part).mean(0) for part in probes])
+    expected = np.column_stack([squares(part)[0].mean(0) for part in probes])
     # With two visits a curve cannot be told from noise, and with one neither can a level.
     apart = np.array([visits.max() > 1, visits.max() > 2, True])
     scale = expected.sum(1) + 1e-9 * expected.sum()
     matrix = expected * apart / scale[:, None]
-    return np.array([nnls(matrix, row / scale)[0] for row in squares(y)]).reshape(-1, 3)
+    observed, left = squares(y)
+    return np.array([nnls(matrix, row / scale)[0] for row in observed]).reshape(-1, 3), left
