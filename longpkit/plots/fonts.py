@@ -46,6 +46,7 @@ def wrap(text: str, room: float, size: float, bold: bool = False) -> list[str]:
 
 @lru_cache(maxsize=4096)
 def _advance(letter: str, bold: bool) -> float:
+    bold = bold and families(letter) == [FONT]
     font = FontProperties(family=families(letter), weight="bold" if bold else "normal", size=1)
     measure = text_to_path.get_text_width_height_descent
     return float(measure(f"|{letter}|", font, False)[0] - measure("||", font, False)[0])

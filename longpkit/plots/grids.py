@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from longpkit.core.gp.effects import HIT, POINTS
+from longpkit.core.gp.effects import HIT, POINTS, clear_times
 from longpkit.core.gp.fitted import Fit
 from longpkit.core.gp.fitting import fit
 from longpkit.core.gp.model.terms import Model
-from longpkit.core.gp.simultaneous import Stretch, clear_stretches
+from longpkit.core.gp.simultaneous import Stretch
 from longpkit.core.screen.screened import Screen
 from longpkit.errors import InputError, unknown
 from longpkit.notes import show_q
@@ -40,7 +40,7 @@ def plot_effects(
     for place, (axes, row) in enumerate(zip(panels, rows.itertuples(), strict=True)):
         x = np.linspace(row.start, row.end, POINTS)
         curve = Curve(x, np.asarray(row.curve), np.asarray(row.band) / Z95, np.empty(0, int), {})
-        draw_contrast(axes, curve, _stretches(row))
+        draw_contrast(axes, curve, _stretches(row, found.points(rows)))
         sheet.scale(axes, "x", span(x), along_label(found, rows))
         sheet.scale(axes, "y", span(0, extent([curve]), pad=0.1), "" if place % columns else label)
     sheet.note(
@@ -91,7 +91,7 @@ def _plot_fits(
         (curves,) = trace(fits[place], [Request(terms, over)])
         key = draw_curves(axes, scene, curves, data.mean)
         scene.draw_samples(axes, scene.values, lines=0.14, size=7)
-        mark_clear(axes, _stretches(row))
+        mark_clear(axes, _stretches(row, found.points(rows)))
         limits = span(scene.values, extent(curves.curves) + data.mean, pad=0.07)
         sheet.scale(axes, "x", span(scene.positions), scene.x_label)
         sheet.scale(axes, "y", limits, "" if place % columns else with_unit("level", unit))
@@ -101,10 +101,9 @@ def _plot_fits(
     return sheet.finish()
 
 
-def _stretches(row: Any) -> list[Stretch]:
+def _stretches(row: Any, points: np.ndarray) -> list[Stretch]:
     """The band assumes that there is an effect, so it settles nothing unless there is a finding."""
-    axis = np.linspace(row.start, row.end, POINTS)
-    return clear_stretches(axis, row.curve, row.band) if row.q <= HIT else []
+    return clear_times(row._asdict(), points) if row.q <= HIT else []
 
 
 def _grid(

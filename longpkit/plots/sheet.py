@@ -87,6 +87,8 @@ class Sheet:
         self, x: float, y: float, text: str, size: float = NORMAL, room: float = WIDTH, **style: Any
     ) -> float:
         """Write one line, shortened to `room` pixels. Returns its width."""
+        if families(text) != [FONT]:  # Another font's bold may lack the letters that it is for.
+            style.pop("weight", None)
         bold = style.get("weight") == "bold"
         text = shorten(text, room, size, bold)
         style = {"color": INK, "va": "center_baseline", "size": size, **style}

@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from longpkit.core.gp.effects import HIT, POINTS, compared
+from longpkit.core.gp.effects import HIT, clear_times, compared, observed_points
 from longpkit.core.gp.fitted import Fit
 from longpkit.core.gp.model.kernels import Constant
 from longpkit.core.gp.model.terms import NOISE
 from longpkit.core.gp.observations import AS_GIVEN
-from longpkit.core.gp.simultaneous import clear_stretches
 from longpkit.core.selection.chosen import Selection
 from longpkit.notes import show_q as show_q
 from longpkit.reports.curve_shapes import CONSTANT, shape_of
@@ -65,16 +64,13 @@ def describe(result: Selection | Fit, context: Mapping[str, Any]) -> list[str]:
     if not isinstance(result, Selection):
         untested = "This model was chosen, not tested, so what follows describes the fit."
         return [untested, *(looks[name] for name in looks if name in shares), rest]
-    times = {row["covariate"]: times_in_words(row) for row in rows}
     judged, sentences = verdicts(result, context), []
     for verdict in ("finding", "suggestion", "always included"):
         for name in (name for name in judged if judged[name] == verdict and name != subject):
-            parts = [_claim(result, name, verdict, context), looks.get(name)]
-            parts += (
-                [f"It is clearly {times[name]}."]
-                if verdict == "finding" and times.get(name)
-                else []
-            )
+            parts = [_claim(result, name, verdict, context), looks.get(name, "")]
+            parts += [
+                _when(row, fit) for row in rows if row["covariate"] == name and verdict == "finding"
+            ]
             sentences.append(" ".join(filter(None, parts)))
     if not {"finding", "suggestion"} & {*judged.values()}:
         sentences.insert(0, f"No covariate was found to affect {_name(fit)}.")
@@ -111,13 +107,15 @@ def size_in_words(effect: Mapping[str, Any]) -> str:
     return f"{opening}; along {over} it {shape}, and reaches {peak}."
 
 
-def times_in_words(effect: Mapping[str, Any]) -> str:
+def times_in_words(effect: Mapping[str, Any], points: np.ndarray) -> str:
     """Where an effect's simultaneous band is clear of zero, as "up at age 3 to 20"; or ""."""
-    axis, parts = np.linspace(effect["start"], effect["end"], POINTS), []
-    for *ends, sign in clear_stretches(axis, effect["curve"], effect["band"]):
+    parts = []
+    for *ends, sign in clear_times(effect, points):
         numbers = dict.fromkeys(show_size(end).removeprefix("+") for end in ends)
         where = f"at {effect['over']} {' to '.join(numbers)}"
-        whole = ends == [axis[0], axis[-1]]
+        whole = ends[0] <= max(points[0], effect["start"]) and ends[1] >= min(
+            points[-1], effect["end"]
+        )
         parts.append(f"{'up' if sign > 0 else 'down'} {'throughout' if whole else where}")
     return ", and ".join(parts)
 
@@ -141,6 +139,11 @@ def terms_in_words(fit: Fit) -> dict[str, str]:
             words = f"a curve along {along}" if along else f"a lasting difference by {groups}"
         found[str(term)] = words
     return found
+
+
+def _when(effect: Mapping[str, Any], fit: Fit) -> str:
+    times = times_in_words(effect, observed_points(fit.data.samples[effect["over"]]))
+    return times and f"It is clearly {times}."
 
 
 def _name(fit: Fit) -> str:

@@ -48,7 +48,8 @@ def findings_table(found: FollowUp, covariate: str) -> pd.DataFrame:
     for name, column in ratios.items() if base else ():
         with np.errstate(over="ignore"):
             table.insert(table.columns.get_loc("peak"), name, base ** table[column].astype(float))
-    when = [times_in_words(row) for row in rows.to_dict("records")]
+    points = found.points(rows)
+    when = [times_in_words(row, points) for row in rows.to_dict("records")]
     return table.assign(when=when, pattern=found.patterns(covariate).labels.to_numpy())
 
 

@@ -22,6 +22,9 @@ class Preparation(Settings):
         default="auto",
         description='"log2", "log10", "ln", "clr" or "none"; "auto" takes log2 of raw intensities',
     )
+    logged: Literal["log2", "log10", "ln"] | None = Field(
+        default=None, description="the log that the values already have, which gives fold changes"
+    )
     nonpositive: Literal["auto", "missing", "half_minimum", "error"] = Field(
         default="auto",
         description='zeros and negatives under a log: "missing", "half_minimum" or "error"',

@@ -82,6 +82,7 @@ class Study(SampleSheet):
     ) -> None:
         notes = notes or Notes()
         self.preparation = Preparation.of(preparation)
+        scale = "log" if self.preparation.logged else scale
         self.covariates = as_tables(covariates)
         self.derived_from, self._design = {}, {}
         samples, targets = _frame(samples, "samples"), _frame(targets, "targets")
@@ -129,7 +130,7 @@ class Study(SampleSheet):
         self.samples = samples
         self.targets, self.measurement = measure(measured, self, scale, bool(marks), notes)
         log = self.measurement.log
-        self.unit = log or ("log2" if scale == "log" else "")
+        self.unit = log or self.preparation.logged or ("log2" if scale == "log" else "")
         cells = censored_cells(marks, ids, notes)
         if log:
             limits = cells["limit"] + self.preparation.pseudocount

@@ -1,6 +1,9 @@
 """Read back what a figure shows, and work out what it should show."""
 
+from itertools import combinations
+
 import numpy as np
+from matplotlib.backends.backend_agg import RendererAgg
 from matplotlib.text import Text
 
 
@@ -20,6 +23,21 @@ def dots(axes, gid="samples"):
 
 def words(figure):
     return " | ".join(text.get_text() for text in figure.findobj(Text) if text.get_text())
+
+
+def assert_legible(figure):
+    """No text leaves the figure or runs into other text, and every x axis has a name."""
+    renderer = RendererAgg(*figure.bbox.size.round().astype(int), figure.dpi)
+    texts = list(figure.texts)
+    for axes in figure.axes:
+        texts += [axes.title, axes.xaxis.label, axes.yaxis.label]
+        texts += [*axes.get_xticklabels(), *axes.get_yticklabels()]
+        assert axes.get_xlabel() or axes.bbox.height < 20  # A colour bar is named beside it.
+    boxes = [(t.get_text(), t.get_window_extent(renderer)) for t in texts if t.get_text()]
+    for text, box in boxes:
+        assert figure.bbox.contains(*box.min) and figure.bbox.contains(*box.max), text
+    for (one, a), (other, b) in combinations([(t, b.padded(-1).extents) for t, b in boxes], 2):
+        assert (a[:2] >= b[2:]).any() or (b[:2] >= a[2:]).any(), (one, other)
 
 
 def dense_answer(study, rows, terms):

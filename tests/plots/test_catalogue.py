@@ -1,6 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
 from io import BytesIO
-from itertools import combinations
 
 import matplotlib.style
 import numpy as np
@@ -8,10 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from IPython.core.formatters import DisplayFormatter
-from matplotlib.backends.backend_agg import RendererAgg
 from PIL import Image
 from plots.conftest import LONG
-from plots.drawn import words
+from plots.drawn import assert_legible, words
 
 import longpkit as lk
 from longpkit.errors import InputError
@@ -25,21 +23,6 @@ from longpkit.plots.trajectories import plot_trajectories
 
 def picture(png):
     return np.asarray(Image.open(BytesIO(png)).convert("RGB"), int)
-
-
-def assert_legible(figure):
-    """No text leaves the figure or runs into other text, and every x axis has a name."""
-    renderer = RendererAgg(*figure.bbox.size.round().astype(int), figure.dpi)
-    texts = list(figure.texts)
-    for axes in figure.axes:
-        texts += [axes.title, axes.xaxis.label, axes.yaxis.label]
-        texts += [*axes.get_xticklabels(), *axes.get_yticklabels()]
-        assert axes.get_xlabel() or axes.bbox.height < 20  # A colour bar is named beside it.
-    boxes = [(t.get_text(), t.get_window_extent(renderer)) for t in texts if t.get_text()]
-    for text, box in boxes:
-        assert figure.bbox.contains(*box.min) and figure.bbox.contains(*box.max), text
-    for (one, a), (other, b) in combinations([(t, b.padded(-1).extents) for t, b in boxes], 2):
-        assert (a[:2] >= b[2:]).any() or (b[:2] >= a[2:]).any(), (one, other)
 
 
 def test_every_figure_of_an_awkward_model_is_legible(study, crowded):

@@ -1,6 +1,6 @@
 """What a covariate does to a target. Every effect is a linear contrast of one posterior."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from scipy.special import gammaincinv
 from longpkit.core.gp.model.kernels import Binary, Constant, levels, spelling
 from longpkit.core.gp.model.terms import Model, Term
 from longpkit.core.gp.observations import Observations
-from longpkit.core.gp.simultaneous import half_widths
+from longpkit.core.gp.simultaneous import Stretch, clear_stretches, half_widths
 from longpkit.core.gp.solver.algebra import Array
 from longpkit.errors import InputError, listing, unknown
 from longpkit.study.levels import reference_first
@@ -205,6 +205,18 @@ def furthest(summaries: Sequence[pd.DataFrame]) -> pd.DataFrame:
 def shown(level: Any) -> str:
     """A level as people write it: 1, not 1.0."""
     return str(level) if isinstance(level, str | bool) else spelling(level)
+
+
+def observed_points(column: pd.Series) -> Array:
+    """Where a curve along this column is judged: its values, or quantiles if it has many."""
+    return _observed(column.dropna())[0]
+
+
+def clear_times(effect: Mapping[str, Any], points: Array) -> list[Stretch]:
+    """The runs of `points` at which a summarised effect's simultaneous band excludes zero."""
+    even = np.linspace(effect["start"], effect["end"], POINTS)
+    points = np.unique(points.clip(even[0], even[-1]))
+    return clear_stretches(points, *(np.interp(points, even, effect[k]) for k in ("curve", "band")))
 
 
 def compared(covariate: str, first: str, second: str) -> str:

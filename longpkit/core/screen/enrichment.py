@@ -10,12 +10,13 @@ from scipy.sparse import csr_array
 from scipy.special import ndtri
 from scipy.stats import hypergeom
 
-from longpkit.core.gp.evidence.rotation import tail_probability
 from longpkit.core.gp.solver.algebra import Array
 from longpkit.core.selection.significance import adjusted
 from longpkit.errors import InputError, listing
 
-ALL = "all"
+ALL, _DECOYS = "all", 12
+# The mean excess of a standardised count over a high one, and how many draws that guess is worth.
+_EXCESS, _WORTH = 0.8, 8
 COLUMNS = ["set", "pattern", "measured", "found", "expected", "p", "q", "targets"]
 
 
@@ -56,12 +57,13 @@ def enrichment(
     # and sign bunch up more, so a pattern must beat the decoys' best of each shape.
     overall, *shapes = (-decoys).argsort(1).argsort(1)
     shapes = [np.hstack([ranks, len(measured) - 1 - ranks]) for ranks in shapes]
+    least = _inflation(members, np.hstack(list(decoys[1:, :, :_DECOYS])))
     lists, tables = {ALL: (patterns.index, [overall])}, []
     if patterns.nunique() > 1:
         lists |= {str(number): (own.index, shapes) for number, own in patterns.groupby(patterns)}
     for pattern, (targets, rankings) in lists.items():
         real = measured.isin(targets)
-        tests = [_tested(members, np.c_[real, ranks < len(targets)]) for ranks in rankings]
+        tests = [_tested(members, np.c_[real, ranks < len(targets)], least) for ranks in rankings]
         table = tests[0].assign(set=names, pattern=pattern, p=np.max([t["p"] for t in tests], 0))
         hit, ids = members[:, real], measured[real].to_numpy()
         table["targets"] = [", ".join(ids[row]) for row in np.split(hit.indices, hit.indptr[1:-1])]
@@ -72,8 +74,20 @@ def enrichment(
     return table[COLUMNS]
 
 
-def _tested(members: csr_array, chosen: Array) -> pd.DataFrame:
-    """`chosen` marks the targets by (target, list): the real findings, and then each decoy's."""
+def _inflation(members: csr_array, signed: Array) -> Array:
+    """By set, how much its targets' correlation widens the variance of its count. A few decoys may
+    all miss a set that moves as one, but their signed scores, by (target, draw), still show it."""
+    unit = signed / np.linalg.norm(signed, axis=1, keepdims=True).clip(1e-30)
+    sizes, draws = members.sum(1), unit.shape[1]
+    # The squared correlations of all pairs in a set, without forming the pairs.
+    squares = sum(((members @ (unit * column[:, None])) ** 2).sum(1) for column in unit.T)
+    excess = (squares - sizes) / sizes - (sizes - 1) / draws
+    return 1 + excess.clip(0)
+
+
+def _tested(members: csr_array, chosen: Array, least: Array) -> pd.DataFrame:
+    """`chosen` marks the targets by (target, list): the real findings, and then each decoy's.
+    `least` is each set's smallest variance, over that of independent targets."""
     total, count = len(chosen), int(chosen[:, 0].sum())
     sizes, overlap = members.sum(1), members @ chosen.astype(float)
     # Thousands of sets share a few hundred pairs of size and overlap.
@@ -84,16 +98,27 @@ def _tested(members: csr_array, chosen: Array) -> pd.DataFrame:
     real, null = scores[:, 0], scores[:, 1:]
 
     def standardised(score: Array, sums: Array, squares: Array, draws: int) -> Array:
-        """As if one more decoy had been that of independent targets, which none may undercut."""
+        """As if one more decoy had been that of independent targets."""
         mean = (sums / (draws + 1)).clip(0)
-        z = (score - mean) / np.sqrt(((squares + 1) / (draws + 1) - mean**2).clip(1))
-        return z * np.abs(z) / 2  # whose tail is exponential
+        variance = np.maximum(((squares + 1) / (draws + 1) - mean**2).T, least).T
+        return (score - mean) / np.sqrt(variance)
 
     sums, squares, draws = null.sum(1), (null**2).sum(1), null.shape[1]
     pooled = standardised(null, sums[:, None] - null, squares[:, None] - null**2, draws - 1)
-    p = tail_probability(standardised(real, sums, squares, draws), pooled.ravel())
+    p = _tail(standardised(real, sums, squares, draws), pooled.ravel())
     columns = {"measured": sizes.astype(int), "found": overlap[:, 0].astype(int)}
     independent = (beyond + exactly)[:, 0]
     return pd.DataFrame(columns).assign(
         expected=sizes * count / total, p=np.maximum(p, independent).clip(max=1)
     )
+
+
+def _tail(observed: Array, null: Array) -> Array:
+    """The share of `null` at or above each value. Beyond its last few it falls exponentially, as
+    the count in a set that moves as one does, at a rate that is itself uncertain."""
+    null, last = np.sort(null), int(np.clip(len(null) // 20, 1, 30))
+    start = null[max(len(null) - last - 1, 0)]
+    excess = (null[-last:] - start).sum() + _EXCESS * _WORTH
+    beyond = (1 + (observed - start).clip(0) / excess) ** -(last + _WORTH)
+    reached = len(null) - np.searchsorted(null, np.minimum(observed, start) - 1e-9)
+    return (np.where(observed > start + 1e-9, last, reached) + 1) / (len(null) + 1) * beyond

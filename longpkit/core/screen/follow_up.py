@@ -6,11 +6,10 @@ from functools import cached_property
 from numbers import Real
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from longpkit.core.gp.effects import HIT, POINTS
-from longpkit.core.gp.simultaneous import clear_stretches
+from longpkit.core.gp.effects import HIT, clear_times, observed_points
+from longpkit.core.gp.solver.algebra import Array
 from longpkit.core.progress import Progress, silent
 from longpkit.core.screen.enrichment import enrichment, membership
 from longpkit.core.screen.patterns import Patterns, find_patterns
@@ -50,6 +49,11 @@ class FollowUp(Screened):
         rows = rows if q is None else rows[rows["q"] <= _level(q)]
         return rows.sort_values(["q", "p"], kind="stable")
 
+    def points(self, rows: pd.DataFrame) -> Array:
+        """The observed values along which these `rows`' curves run."""
+        over = rows["over"].iloc[0] if len(rows) else self.recorded.facts["time"]
+        return observed_points(self.recorded.schedule[over])
+
     def patterns(self, covariate: str, count: int | None = None, q: float = HIT) -> Patterns:
         """The findings in groups of like shape, allowing for each curve's uncertainty. A rise and
         a fall are different patterns. Their `count` is chosen unless you give it."""
@@ -60,11 +64,12 @@ class FollowUp(Screened):
     def when(self, covariate: str, q: float = HIT) -> pd.DataFrame:
         """A row for each stretch, from `start` to `end`, over which a finding's simultaneous 95%
         band is clear of zero, and its `direction` there."""
-        rows = self.rows(covariate, q)[["target", "start", "end", "curve", "band"]]
+        rows = self.rows(covariate, q)
+        points = self.points(rows)
         stretches = [
-            (target, first, last, "up" if sign > 0 else "down")
-            for target, start, end, *curve in rows.itertuples(index=False)
-            for first, last, sign in clear_stretches(np.linspace(start, end, POINTS), *curve)
+            (row["target"], start, end, "up" if sign > 0 else "down")
+            for row in rows.to_dict("records")
+            for start, end, sign in clear_times(row, points)
         ]
         return pd.DataFrame(stretches, columns=["target", "start", "end", "direction"])
 
