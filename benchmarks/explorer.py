@@ -64,21 +64,22 @@ def measure(page, kernel_memory, count, changes):
         f"Panel: frame {frame:.2f} s, controls {controls:.2f} s (goal 2 s), first decomposition "
         f"{picture:.2f} s (load {psutil.getloadavg()[0]:.1f})"
     )
+    page.get_by_text("q-values in the whole study").wait_for()  # until then, the screen competes
     rng = np.random.default_rng(0)
     targets = page.locator(".lk-finder select[size]")
     listed = targets.locator("option").count()
     picks = 1 + rng.permutation(listed - 1)
     kernel = page.locator(".lk-kernel select").first
-    report("New protein", [targets.evaluate(CHOOSE, int(i)) for i in picks[:count]], 1)
+    report("New protein", [targets.evaluate(CHOOSE, int(i)) for i in picks[:count]], 0.3)
     times = []
     for number, pick in enumerate(picks[-(count // 2) :]):
         targets.evaluate(CHOOSE, int(pick))
         times.append(kernel.evaluate(CHOOSE, (number + 1) % 3))
-    report("New kernel", times, 1)
+    report("New kernel", times, 0.3)
     page.get_by_role("button", name="Build up").evaluate(CLICK)
     chips = page.locator(".lk-main .lk-chips button")
     times = [chips.nth(number % chips.count()).evaluate(CLICK) for number in range(count)]
-    report("Switching a component", times, 0.4)
+    report("Switching a component", times, 0.3)
     if changes:
         memory = [kernel_memory()]
         for number in range(1, changes + 1):

@@ -42,7 +42,7 @@ def judge(old: Fit, new: Fit) -> Verdict:
     gains = np.bincount(data.subjects, gains) if scheme == "loo" and data.subjects.any() else gains
     gain, error = float(gains.sum()), float(gains.std(ddof=1) * np.sqrt(len(gains)))
     least = max(LEAST_GAIN, stdtrit(len(gains) - 1, 0.975) * error)
-    return Verdict(scheme, gain, error, abs(gain) > least)
+    return Verdict(scheme, gain, error, bool(abs(gain) > least))
 
 
 def score_gains(old: Fit, new: Fit, scheme: str) -> np.ndarray:

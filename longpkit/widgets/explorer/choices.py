@@ -40,7 +40,7 @@ class Choices:
     @classmethod
     def of(cls, study: Study, options: Mapping[str, Any] | None = None) -> Choices:
         """From the keyword arguments of `select`. Other usable columns start as left out."""
-        used = Candidates(study, Options(**options or {}))
+        used = Candidates(study, given := Options(**options or {}))
         others = {
             name: Covariate.read(name, table)
             for name, table in infer_covariates(study).items()
@@ -52,7 +52,10 @@ class Choices:
         if isinstance(subject.kernel, Constant):  # selection's own stand-in, which is no choice
             subject = replace(subject, kernel=Categorical(study.subject))
         covariates[study.subject] = subject
-        settings = used.options.replace(covariates=None, priors=None, barred=[])
+        # "auto" stays as it is, so that it follows the data when they are read in another way.
+        settings = used.options.replace(
+            covariates=None, priors=None, barred=[], likelihood=given.likelihood
+        )
         priors = make_priors(used.options.priors)
         return cls(study, covariates, frozenset(others), pairs, priors, settings)
 

@@ -13,13 +13,13 @@ def effects_in_words(shown: Shown) -> list[str]:
     rows = [row for row in rows if row["covariate"] in shares]
     # Most targets follow time, so it comes last.
     rows.sort(key=lambda row: (row["covariate"] == fit.data.time, -shares[row["covariate"]]))
-    sentences, unclear = [], []
+    found, doubtful, unclear = [], [], []
     for row in rows:
         name, apart = row["covariate"], row["lower"] * row["upper"] > 0
         if row["q"] <= HIT:
-            sentences.append(f"{name}: {size_in_words(row)}")
+            found.append(f"{name}: {size_in_words(row)}")
         elif apart or row["direction"] == "mixed":
-            sentences.append(f"{name}, which may be chance: {size_in_words(row)}")
+            doubtful.append(f"{name}, which may be chance: {size_in_words(row)}")
         else:
             unclear.append(f"{name} ({show_size(row['lower'])} to {show_size(row['upper'])})")
-    return sentences + [f"No clear effect of {', '.join(unclear)}."] * bool(unclear)
+    return found + doubtful + [f"No clear effect of {', '.join(unclear)}."] * bool(unclear)

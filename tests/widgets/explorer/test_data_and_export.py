@@ -378,7 +378,7 @@ def test_the_kind_of_values_reaches_the_fit_and_the_export(small, likelihood):
         page = data_page(explorer)
         page.settings.preparation.controls["trials"].value = "20"
         page.apply.click()
-    assert explorer.study.measurement.likelihood == likelihood
+    assert explorer.fit.likelihood == likelihood
     previews = []
     for choice in ("auto", "gaussian"):
         explorer.workbench.covariates.likelihood.value = choice
