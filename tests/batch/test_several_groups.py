@@ -74,5 +74,7 @@ def test_subjects_without_a_label_do_not_count_as_controls():
 def test_a_gross_outlier_is_pointed_out():
     study = cohort(lambda samples: 8.0 * (samples.index == 17))
     (note,) = lk.fit(study, "y", "categorical(id)").notes
+    assert note.startswith("1 wild value set aside, most of all subject s03")
+    (note,) = lk.fit(study, "y", "categorical(id)", likelihood="gaussian").notes
     assert note.startswith("1 sample far from what the others predict, most of all subject s03")
     assert not lk.fit(cohort(), "y", "categorical(id)").notes

@@ -15,6 +15,7 @@ from longpkit.core.gp.model.terms import Model, Term
 from longpkit.core.gp.observations import Observations
 from longpkit.core.gp.simultaneous import Stretch, clear_stretches, half_widths
 from longpkit.core.gp.solver.algebra import Array
+from longpkit.core.gp.solver.variation import RESPONDER
 from longpkit.errors import InputError, listing, unknown
 from longpkit.study.levels import reference_first
 
@@ -26,12 +27,14 @@ OUTLINE = dct(np.eye(POINTS), norm="ortho")[:, :6] / np.sqrt(POINTS)
 ARRAYS = {"curve": POINTS, "band": POINTS, "spread": OUTLINE.shape[1] ** 2}
 # An effect is a finding at or below this q-value.
 HIT = 0.05
+# It is in the model up to this one, so that near misses have their figures too.
+KEPT = 0.1
 COLUMNS = ["target", "covariate", "contrast", "size", "lower", "upper", "unit", "peak", "peak_at"]
 COLUMNS += ["direction", "at_least", "p", "q", "p_shape", "q_shape"]
 # So many SDs make one point of a curve clear, allowing for the look along all of it.
 CLEAR = 2.5
 BEYOND = 0.9
-OTHERS = "the other levels"
+OTHERS, IN_RESPONDERS = "the other levels", ", in responders"
 
 
 class Contrast(NamedTuple):
@@ -49,6 +52,7 @@ class Contrast(NamedTuple):
     summary: Array  # the weights that make the curve into the effect's size
     members: Array  # (side, sample): whether the sample tells of that side
     origin: float = -np.inf  # before it, even a curve that only rises is below 0
+    among: str = ""  # says so if it holds only for those who respond
 
 
 def contrasts(model: Model, data: Observations, covariate: str) -> list[Contrast]:
@@ -107,19 +111,11 @@ def between_levels(
     clocks = [name for name in of_one if data.design[name].is_event]
     rows, mix = _averaged(data, terms, sides, data.time, times, clocks)
     even = np.full(len(times), 1 / len(times))
-    return Contrast(
-        covariate,
-        names,
-        terms,
-        one_sided,
-        rows,
-        mix,
-        data.time,
-        times,
-        even,
-        even,
-        np.array([samples[covariate].isin([x]) for x in pair]),
+    belong = np.array([samples[covariate].isin([level]) for level in pair])
+    found = Contrast(
+        covariate, names, terms, one_sided, rows, mix, data.time, times, even, even, belong
     )
+    return _in_responders(found, model, data)
 
 
 def side_by_side(
@@ -174,7 +170,7 @@ def summarise(
     unbounded = np.subtract(*np.sign(beyond) * (abs(beyond) >= BEYOND))
     columns = {
         "covariate": contrast.covariate,
-        "contrast": " − ".join(contrast.sides),
+        "contrast": " − ".join(contrast.sides) + contrast.among,
         "size": size,
         "lower": np.where(unbounded < 0, -np.inf, size - margin),
         "upper": np.where(unbounded > 0, np.inf, size + margin),
@@ -190,6 +186,7 @@ def summarise(
         "over": contrast.over,
         "start": contrast.axis[0],
         "end": contrast.axis[-1],
+        "in_responders": bool(contrast.among),
         "first": contrast.sides[0],
         "second": contrast.sides[1],
     }
@@ -260,7 +257,17 @@ def _along(model: Model, data: Observations, name: str) -> Contrast:
     everyone = data.samples.dropna(subset=name).drop_duplicates(data.subject)
     rows, mix = _averaged(data, terms, [(everyone, 1)], name, axis, [])
     mix = csr_array(np.eye(len(axis)) - start) @ mix
-    return Contrast(name, sides, terms, [], rows, mix, name, axis, density, end, members, low)
+    found = Contrast(name, sides, terms, [], rows, mix, name, axis, density, end, members, low)
+    return _in_responders(found, model, data)
+
+
+def _in_responders(contrast: Contrast, model: Model, data: Observations) -> Contrast:
+    """An effect that only some have, or each at another time, is that of one who has it on time."""
+    own = [k for k in model.kernels if k.covariate == contrast.covariate and k.is_personal]
+    if not own:
+        return contrast
+    among = IN_RESPONDERS * any(getattr(k, "heterogeneous", False) for k in own)
+    return contrast._replace(rows=contrast.rows.assign(**{data.subject: RESPONDER}), among=among)
 
 
 def _observed(column: pd.Series) -> tuple[Array, Array]:

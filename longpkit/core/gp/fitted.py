@@ -22,6 +22,7 @@ from longpkit.core.gp.effects import (
     summarise,
 )
 from longpkit.core.gp.evidence.rotation import lone_tests
+from longpkit.core.gp.individuals import onsets, responders, timing
 from longpkit.core.gp.inference.ccd import ccd_design
 from longpkit.core.gp.inference.hyperparameters import Inference, random_stream
 from longpkit.core.gp.inference.mcmc import verdict
@@ -54,6 +55,7 @@ class Fit:
             coordinate is even for MCMC; CCD gives one chain of weighted points.
         diagnostics: `rhat` and bulk `ess` by parameter; NaN for CCD and for fixed values.
         screened: The target's rows of the screen that it was fitted with, if any.
+        states: Responders, lags and steepnesses by (draw of `posterior`, kernel, entry), if any.
     """
 
     model: Model
@@ -64,6 +66,7 @@ class Fit:
     diagnostics: xr.Dataset
     _densities: Sequence[Array] = ()
     screened: pd.DataFrame | None = None
+    states: Array | None = None
 
     @cached_property
     def loo(self) -> xr.DataArray:
@@ -98,6 +101,24 @@ class Fit:
         rows = data.samples[[data.subject, data.time]].assign(value=data.measured)
         rows["weight"] = 1.0 if data.sites is None else 1 / data.sites.noise
         return rows[data.wild].sort_values("weight", kind="stable")
+
+    @property
+    def responders(self) -> pd.DataFrame:
+        """By subject, the `probability` of responding to a heterogeneous `covariate`."""
+        return responders(self.model, self.data, self.states)
+
+    @property
+    def onsets(self) -> pd.DataFrame:
+        """By subject, on the study's time axis: the `recorded` event, and the `mean`, `lower` and
+        `upper` (95%) of the time at which its effect is half way."""
+        return onsets(self.model, self.data, self.states)
+
+    @property
+    def timing(self) -> pd.DataFrame:
+        """By event, the `mean`, `lower` and `upper` of what was learned of it: its `steepness`;
+        and how long before the record, on average, the effect is half way (`lead`) and has come a
+        tenth of the way (`start`)."""
+        return timing(self.model, self.data, self.states)
 
     @property
     def convergence(self) -> str:
@@ -193,7 +214,7 @@ class Fit:
             names = ", ".join(term.name for term in wanted.one_sided)
             verb = "Includes" if include_events else "Leaves out"
             source += f" {verb} {names}, which only one group has."
-        note = f"{covariate} {' minus '.join(wanted.sides)}, {source}"
+        note = f"{covariate} {' minus '.join(wanted.sides)}{wanted.among}, {source}"
         band = {"mean": mean, "sd": sd, "lower": mean - 1.96 * sd, "upper": mean + 1.96 * sd}
         band["margin"] = half_widths(covariance.diagonal(), covariance.diagonal(1))
         about = {"note": note, "sides": wanted.sides, "source": source}
@@ -288,6 +309,8 @@ class Fit:
         }
         if data.cells and data.sites:
             taught["cells"] = (("field", "sample"), np.array([*data.cells, *data.sites[:3]], float))
+        if self.states is not None:
+            taught["states"] = (("point", "kernel", "entry"), self.states.astype(np.float32))
         fit = xr.Dataset(arrays | taught, attrs={"settings": to_json(settings)})
         tables = {"samples": data.samples[kept], "screened": self.screened}
         return {"fit": fit} | {k: pack_frame(t) for k, t in tables.items() if t is not None}
@@ -320,6 +343,7 @@ class Fit:
         fit = cls.from_arrays(model, data, *settings["inference"], *draws, loo, scv)
         fit.components = fit._observed_components(stored["mean"].data, stored["covariance"].data)
         fit.screened = unpack_frame(groups["screened"]) if "screened" in groups else None
+        fit.states = stored["states"].data.astype(float) if "states" in stored else None
         return fit
 
     @classmethod
@@ -406,7 +430,9 @@ class Fit:
         kept, weights = thin(weights, count, thetas[:, -1])
         if len(kept) > 4 * len(means):
             weights = balanced(weights, np.log(thetas[kept]), means)
-        return thetas[kept], weights
+        if self.states is None:
+            return thetas[kept], weights
+        return np.hstack([thetas[kept], self.states[kept].reshape(len(kept), -1)]), weights
 
     def _moments(self, rows: pd.DataFrame | None, points: int) -> tuple[Array, Array]:
         with one_thread():

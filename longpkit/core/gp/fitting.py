@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from longpkit.core.gp.fitted import Fit
-from longpkit.core.gp.inference import mcmc
+from longpkit.core.gp.inference import gibbs, mcmc
 from longpkit.core.gp.inference.crossval import Scheme
 from longpkit.core.gp.inference.hyperparameters import Inference
 from longpkit.core.gp.inference.propagation import corrections
 from longpkit.core.gp.lesson import Teacher, learn
 from longpkit.core.gp.model.prior_families import make_priors
 from longpkit.core.gp.model.terms import Model
-from longpkit.core.gp.observations import require_study
+from longpkit.core.gp.observations import Observations, require_study
 from longpkit.core.gp.solver.compiling import one_thread
 from longpkit.core.progress import Progress, silent
 from longpkit.errors import InputError, unknown
@@ -71,9 +71,29 @@ def fit(
     lesson = learn(screen, study, target, model.kernels, options)
     with one_thread():
         progress("Finding the mode", 0.0)
-        inference = Inference(model, lesson.data, options.seed)
-        found = Fit.by_ccd(inference) if method == "ccd" else by_mcmc(inference, progress, ess)
+        if model.is_personal:
+            found = by_gibbs(model, lesson.data, options.seed, progress, ess, method)
+        else:
+            inference = Inference(model, lesson.data, options.seed)
+            found = Fit.by_ccd(inference) if method == "ccd" else by_mcmc(inference, progress, ess)
     found.screened = lesson.effects
+    return found
+
+
+def by_gibbs(
+    model: Model,
+    data: Observations,
+    seed: int,
+    progress: Progress,
+    ess: int = ESS,
+    method: str = "mcmc",
+) -> Fit:
+    """Fit a model with responders, onsets or a steepness. A preview keeps θ at its mode."""
+    drawn = gibbs.sample(model, data, seed, ess if method == "mcmc" else 0, progress)
+    weights = np.full(drawn.thetas.shape[1:], 1 / len(drawn.states))
+    arrays = drawn.thetas, weights, drawn.diagnostics, *drawn.densities
+    found = Fit.from_arrays(model, drawn.data, method, int(seed), *arrays)
+    found.states = drawn.states
     return found
 
 

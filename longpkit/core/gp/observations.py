@@ -41,6 +41,7 @@ class Observations:
         cells: The measurements as the likelihood takes them.
         sites: What stands in for them before the solver, once a model is known.
         rows: The samples' positions in the study.
+        state: Responders, lags and steepnesses to assume, by covariate; see `Variation`.
     """
 
     samples: pd.DataFrame
@@ -56,6 +57,7 @@ class Observations:
     cells: Cells | None = None
     sites: Sites | None = None
     rows: np.ndarray | None = None
+    state: dict[str, np.ndarray] | None = None
 
     @classmethod
     def of(

@@ -14,11 +14,13 @@ from scipy.special import digamma, expit, logit, polygamma
 from longpkit.core.gp.evidence.bases import Bases, span
 from longpkit.core.gp.evidence.offsets import p_beside_events
 from longpkit.core.gp.evidence.panel import Panel, Reach, likeliest_shares
-from longpkit.core.gp.evidence.question import Question, Statistics
+from longpkit.core.gp.evidence.question import Question
+from longpkit.core.gp.evidence.residuals import Residuals
+from longpkit.core.gp.evidence.responders import Responders, Responses, merged, share_for
 from longpkit.core.gp.evidence.rotation import tail_probability
 from longpkit.core.gp.solver.algebra import Array
 from longpkit.core.progress import Progress
-from longpkit.core.screen.factors import Residuals, Structure, count_factors, hidden_structure
+from longpkit.core.screen.factors import Structure, count_factors, hidden_structure
 from longpkit.core.screen.relabelling import SHAPES, quick_scores, sign_patterns
 from longpkit.core.screen.working import Source
 
@@ -37,9 +39,10 @@ class Answer(NamedTuple):
 
     reach: Reach
     prior: Array
-    statistics: Array  # (effect or shape, target)
+    statistics: list[Array]  # by target: of an effect, of its shape, and of any responders
     sizes: pd.DataFrame
     fitted: Array  # (target, tested column): the posterior mean, no effect included
+    responses: Responses | None
 
 
 class Pooled:
@@ -53,8 +56,12 @@ class Pooled:
         seen = np.count_nonzero(self.panel.weights == 1, axis=1)
         best = np.argsort(-seen - rng.random(len(seen)))[:LEARNERS]
         self.learners = np.sort(best[seen[best] >= 0.8 * np.median(seen[best])])
-        self.residuals = self._residuals(np.ones(bases.count))
         self.driven: dict[int, str] = {}
+        self.responders: dict[str, tuple[Array, Array]] = {}  # the members, and their chances
+        # Spawned, so that looking for responders leaves the other tests' decoys as they are.
+        (self._dealer,) = rng.spawn(1)
+        self._searches = {q.name: Responders(q) for q in questions if share_for(q, unasked=True)}
+        self.residuals = self._residuals(np.ones(bases.count), self._searches)
 
     def run(self, jobs: int, progress: Progress) -> dict[str, pd.DataFrame]:
         """By covariate, a row for each target."""
@@ -75,10 +82,18 @@ class Pooled:
             )
             for question, answer, null in zip(self.questions, answers, nulls, strict=True)
         }
-        return {
-            name: answer.sizes.assign(p=p_beside_events(self.bases, name, tests), p_shape=test[1])
-            for (name, test), answer in zip(tests.items(), answers, strict=True)
-        }
+        tables = {}
+        for question, answer in zip(self.questions, answers, strict=True):
+            name, sizes = question.name, answer.sizes
+            p = p_beside_events(self.bases, name, {key: both[:2] for key, both in tests.items()})
+            if answer.responses:
+                search = self._searches[name]
+                shortfall = Responders(question, self._dealer).shortfall
+                own, share = search.sizes(answer.responses), share_for(question, unasked=True)
+                sizes, p = merged(sizes, p, own, shortfall * tests[name][2], share)
+                self.responders[name] = search.members, answer.responses.chances
+            tables[name] = sizes.assign(p=p, p_shape=tests[name][1])
+        return tables
 
     def _view(self, question: Question, structure: Structure) -> tuple[Panel, Array | None]:
         """The targets, and the columns that may be taken out of them. Along the shared course,
@@ -88,8 +103,10 @@ class Pooled:
         hidden = np.hstack([structure.scores, self.visits])
         return replace(structure.panel, noise_prior=self.noise_prior), hidden
 
-    def _residuals(self, signs: Array) -> Residuals:
+    def _residuals(self, signs: Array, searches: dict[str, Responders]) -> Residuals:
         tested = [signs[:, None] * q.leading for q in self.questions if not q.is_time]
+        # Or else a few subjects who respond in many targets would become a factor.
+        tested += [0.5 * span(search.columns) for search in searches.values()]
         columns = np.hstack([np.empty((len(signs), 0)), *tested])
         # Many covariates must not use up the rows from which factors are estimated.
         columns = span(columns)[:, : len(signs) // 3]
@@ -145,18 +162,25 @@ class Pooled:
         chunks = [slice(first, first + CHUNK) for first in range(0, len(panel.y), CHUNK)]
         evidence = np.vstack([question.weigh(panel.take(c), reach.of(c), hidden) for c in chunks])
         rate, prior = _effect_prior(evidence, question.prior)
-        statistics = np.array(question.statistics(evidence, prior))
+        statistics = [*question.statistics(evidence, prior)]
         present = expit(statistics[0] + logit(rate))
         found = [question.sizes(panel.take(c), reach.of(c), hidden, present[c]) for c in chunks]
         fitted = present[:, None] * np.vstack([coefficients for _, coefficients in found])
+        responses = None
+        if search := self._searches.get(question.name):
+            parts = [search.weigh(panel.take(c), reach.of(c), hidden) for c in chunks]
+            responses = Responses(*map(np.concatenate, zip(*parts, strict=True)))
+            statistics.append(responses.statistic)
         if self.source.is_approximate:
             panel = self.source.round_effects(panel, question.leading)
             found = [question.sizes(panel.take(c), reach.of(c), hidden, present[c]) for c in chunks]
         sizes = pd.concat([table for table, _ in found], ignore_index=True)
-        return Answer(reach, prior, statistics, sizes, fitted)
+        return Answer(reach, prior, statistics, sizes, fitted, responses)
 
-    def _nulls(self, answers: list[Answer], jobs: int, progress: Progress) -> tuple[Array, Array]:
-        """Decoys' statistics by (covariate, effect or shape, draw), and the draws' weights. Each
+    def _nulls(
+        self, answers: list[Answer], jobs: int, progress: Progress
+    ) -> tuple[list[Array], Array]:
+        """Each covariate's decoy statistics by (kind, draw), and the draws' weights. Each
         decoy repeats every step that saw the real labels, on data without the effects found."""
         panel, bases, y = self.panel, self.bases, self.panel.y.copy()
         for question, answer in zip(self.questions, answers, strict=True):
@@ -172,14 +196,19 @@ class Pooled:
         self.decoy_scores = np.empty((len(answers), len(patterns), len(y), 1 + SHAPES), np.float32)
         damped, seen = self.residuals.damped(self.residuals.filled(without)), panel.weights == 1
 
-        def test(decoy: int) -> list[Statistics]:
+        searching = [q for q in self.questions if q.name in self._searches]
+        dealt = [{q.name: Responders(q, self._dealer) for q in searching} for _ in patterns]
+
+        def test(decoy: int) -> list[list[Array]]:
             signs, picked, found = patterns[decoy], picks[decoy], []
-            structure = self._structure(without, picked, self._residuals(signs))
+            structure = self._structure(without, picked, self._residuals(signs, dealt[decoy]))
             for question, answer in zip(self.questions, answers, strict=True):
                 some, hidden = self._view(question, structure)
                 turned = signs[:, None] * question.tested
                 evidence = question.weigh(some, answer.reach.of(picked), hidden, turned)
-                found.append(question.statistics(evidence, answer.prior))
+                found.append([*question.statistics(evidence, answer.prior)])
+                if search := dealt[decoy].get(question.name):
+                    found[-1].append(search.weigh(some, answer.reach.of(picked), hidden).statistic)
                 beside = np.hstack([question.free, *([] if hidden is None else [hidden])])
                 self.decoy_scores[self.questions.index(question), decoy] = quick_scores(
                     damped, seen, self.residuals, beside, signs[:, None] * question.leading, some
@@ -187,7 +216,7 @@ class Pooled:
             return found
 
         nulls = _in_threads(test, range(len(patterns)), jobs, partial(progress, "Testing decoys"))
-        return np.concatenate(nulls, axis=2), 1 / chance[np.concatenate(picks)]
+        return [np.hstack(x) for x in zip(*nulls, strict=True)], 1 / chance[np.concatenate(picks)]
 
 
 def _in_threads[T, R](

@@ -13,13 +13,13 @@ import pandas as pd
 import xarray as xr
 
 from longpkit.core.gp.effects import ARRAYS, COLUMNS, HIT
+from longpkit.core.gp.evidence.residuals import Residuals
 from longpkit.core.gp.lesson import Lesson
 from longpkit.core.gp.likelihoods import LIKELIHOODS
 from longpkit.core.gp.model.kernels import Kernel
 from longpkit.core.gp.observations import Observations, require_study
 from longpkit.core.gp.solver.algebra import Array
 from longpkit.core.screen.annotated import annotated, matrices
-from longpkit.core.screen.factors import Residuals
 from longpkit.core.screen.follow_up import FollowUp
 from longpkit.core.screen.record import Record
 from longpkit.core.selection.candidates import Covariate
@@ -60,6 +60,7 @@ class Screen(FollowUp):
     rates: dict[str, float] = field(default_factory=dict)  # of effects, by covariate
     likelihood: str = "gaussian"
     likelihood_reason: str = ""
+    chances: pd.DataFrame = field(default_factory=pd.DataFrame)  # see `responders`
 
     @classmethod
     def alone(
@@ -100,9 +101,24 @@ class Screen(FollowUp):
         rows = rows if covariate is None else rows[rows["covariate"] == covariate]
         return rows[rows["q"] <= q].sort_values(["q", "p"], kind="stable")
 
+    def responders(self, covariate: str, q: float = HIT) -> pd.DataFrame:
+        """For the findings of an event, or of a heterogeneous group, up to q = 0.1: each exposed
+        subject's probability of responding, by (target, subject). Those who respond most often
+        come first. Empty if responders were not looked for."""
+        targets = self.findings(covariate, q)["target"]
+        rows = self.chances[self.chances.index.isin([(covariate, t) for t in targets])]
+        rows = rows.droplevel(0) if len(rows) else pd.DataFrame()
+        rows = rows.dropna(axis=1).reindex([t for t in targets if t in rows.index])
+        return rows[rows.mean().sort_values(ascending=False, kind="stable").index]
+
     def only(self, target: str) -> Screen:
         """The screen without the other targets' rows: all that a fit of this one needs."""
-        return replace(self, details=self.details.iloc[self._rows.get(target, [])], record=None)
+        return replace(
+            self,
+            details=self.details.iloc[self._rows.get(target, [])],
+            record=None,
+            chances=pd.DataFrame(),
+        )
 
     def teach(self, study: Study, data: Observations, kernels: list[Kernel]) -> Lesson:
         """What a fit of this target with these kernels takes from the screen."""
@@ -141,6 +157,7 @@ class Screen(FollowUp):
             "details": self.details.drop(columns=list(ARRAYS)),
             "factor_table": self.factor_table,
             "weights": self.sample_weights.to_frame("weight"),
+            "chances": self.chances,
         }
         groups = {name: pack_frame(table) for name, table in tables.items()}
         groups |= self.record.to_groups() if self.record else {}
@@ -150,14 +167,17 @@ class Screen(FollowUp):
     def from_groups(cls, groups: Groups) -> Screen:
         """The screen from the datasets that `save` wrote."""
         stored, table = groups["screen"], unpack_frame(groups["factor_table"])
+        details = unpack_frame(groups["details"])
         weights = unpack_frame(groups["weights"])["weight"].rename(None)
         return cls(
             **json.loads(stored.attrs["settings"]),
             factors=pd.DataFrame(stored["scores"].data, weights.index, list(table.index)),
             factor_table=table,
             sample_weights=weights,
-            details=unpack_frame(groups["details"]).assign(
-                **{name: list(stored[name].data) for name in ARRAYS}
+            chances=unpack_frame(groups["chances"]) if "chances" in groups else pd.DataFrame(),
+            details=details.assign(
+                in_responders=details.get("in_responders", False),
+                **{name: list(stored[name].data) for name in ARRAYS},
             ),
             record=Record.from_groups(groups) if "record" in groups else None,
             design=stored["design"].data,
@@ -196,7 +216,7 @@ class Screen(FollowUp):
         measured = data.rows
         hidden = np.hstack([self.factors.to_numpy(), self.visits])[measured]
         design, weights = self.design[measured], self.sample_weights.to_numpy()[measured]
-        damped = Residuals(data.subjects, design, design[:, :0]).damped
+        damped = Residuals.plain(data.subjects, design).damped
         x, y = damped(np.hstack([hidden, design]).T).T, damped(data.y[None])[0]
         ridge = np.diag(np.repeat([1.0, 1e-6], [hidden.shape[1], design.shape[1]]))
         calm = np.ones(len(y))

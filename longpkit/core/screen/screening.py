@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from longpkit.core.gp.effects import ARRAYS, COLUMNS
+from longpkit.core.gp.effects import ARRAYS, COLUMNS, KEPT
 from longpkit.core.gp.evidence.bases import Bases
 from longpkit.core.gp.evidence.question import Question
 from longpkit.core.gp.evidence.rotation import lone_tests
 from longpkit.core.gp.inference.hyperparameters import random_stream
 from longpkit.core.gp.likelihoods import explain_likelihood
+from longpkit.core.gp.model.kernels import levels
 from longpkit.core.gp.observations import Observations, fittable
 from longpkit.core.gp.solver.compiling import one_thread
 from longpkit.core.progress import Progress, silent
@@ -69,7 +70,7 @@ def screen(
                     jobs or min(os.process_cpu_count() or 1, 4), progress
                 ).values()
             ]
-            found = _taught(found, pooled, study)
+            found = _taught(found, pooled, study, ids)
         else:
             tables, pooled = [], None
             for done, target in enumerate(ids):
@@ -82,18 +83,25 @@ def screen(
     seen[usable] = np.isfinite(cells.value)
     details = _details(tables, study, candidates, layout, seen.T)
     rates = details.groupby("covariate")["probability"].mean().dropna().to_dict()
+    if len(found.chances):  # Only the findings' are worth keeping.
+        kept = details[details["q"] <= KEPT].set_index(["covariate", "target"]).index
+        found = replace(found, chances=found.chances[found.chances.index.isin(kept)])
     with one_thread():
         model = candidates.model(candidates.covariates)
         record = Record.of(study, layout, model, options, pooled, usable)
     return replace(found, details=details, rates=rates, record=record)
 
 
-def _taught(found: Screen, pooled: Pooled, study: Study) -> Screen:
+def _taught(found: Screen, pooled: Pooled, study: Study, ids: pd.Index) -> Screen:
     structure, index = pooled.structure, study.samples.index
     back = np.argsort(pooled.bases.order)
     names = [f"factor {number + 1}" for number in range(pooled.count)]
     factors = pd.DataFrame(structure.scores[back], index, names)
     design = np.hstack([pooled.residuals.course, pooled.residuals.tested])
+    subjects = pd.Index(levels(study.samples[study.subject]))
+    chances = {
+        name: pd.DataFrame(x, ids, subjects[who]) for name, (who, x) in pooled.responders.items()
+    }
     return replace(
         found,
         pooled=True,
@@ -104,6 +112,7 @@ def _taught(found: Screen, pooled: Pooled, study: Study) -> Screen:
         sample_weights=pd.Series(1 / np.asarray(structure.panel.sample_noise)[back], index),
         design=design[back],
         visits=pooled.visits[back],
+        chances=pd.concat(chances, names=["covariate", "target"]) if chances else found.chances,
     )
 
 
@@ -119,7 +128,7 @@ def _details(
     keys = ["target", "covariate"]
     every = pd.MultiIndex.from_product([study.targets.columns, names], names=keys)
     rows = pd.concat([pd.DataFrame(columns=keys), *tables]).set_index(keys)
-    extra = ["probability", "over", "start", "end", "first", "second", *ARRAYS]
+    extra = ["probability", "over", "start", "end", "first", "second", "in_responders", *ARRAYS]
     table = rows.reindex(every, columns=[*COLUMNS[2:], *extra])
     testable = [_varies(layout.samples[name], seen) for name in names]
     for place, name in enumerate(names):
@@ -131,6 +140,7 @@ def _details(
     )
     for p, q in zip(tests, ["q", "q_shape"], strict=True):
         table[q] = table.groupby("covariate")[p].transform(adjusted)
+    table["in_responders"] = table["in_responders"].eq(True)
     return table.assign(unit=layout.unit).infer_objects()
 
 

@@ -11,6 +11,7 @@ from longpkit.core.gp.model.formula import Product
 from longpkit.core.gp.model.kernels import Categorical, Constant, Kernel, make_kernel
 from longpkit.core.gp.model.terms import Model, settle
 from longpkit.core.gp.observations import Observations, design_under, require_study
+from longpkit.core.gp.solver.variation import varies
 from longpkit.errors import InputError, listing, unknown
 from longpkit.options import Options
 from longpkit.study.covariates import infer_covariates, offered_covariates
@@ -106,6 +107,16 @@ class Candidates:
         changed.covariates = self.covariates | forced
         return changed
 
+    def heterogeneous(self, names: Iterable[str]) -> Candidates:
+        """The same candidates, with responders for these."""
+        changed = copy(self)
+        changed.covariates = dict(self.covariates)
+        for name in names:
+            kernel = self.covariates[name].kernel
+            own = make_kernel(kernel.name, name, kernel.settings | {"heterogeneous": True})
+            changed.covariates[name] = replace(self.covariates[name], kernel=own)
+        return changed
+
     def products(self, names: Iterable[str], offsets: Iterable[str] = ()) -> list[Product]:
         """A term per covariate, one per allowed pair, and a constant for each of `offsets`."""
         chosen = {*names, self.subject}
@@ -138,6 +149,8 @@ class Candidates:
     def _allowed(self, first: Kernel, second: Kernel) -> bool:
         """Whether two kernels, in the order of `covariates`, have a product."""
         if second.continuous or {first.covariate, second.covariate} in self.barred:
+            return False
+        if second.covariate == self.subject and varies(first):
             return False
         if second.covariate == self.subject:
             return first.covariate == self.time or self.covariates[first.covariate].by_subject

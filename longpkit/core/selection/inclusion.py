@@ -73,9 +73,12 @@ def run_inclusion(
         curve_and_offset = bits[0] | 1 << model.terms.index(offset)
         chains.held |= curve_and_offset
         present = found[name][0] > THRESHOLD
+        # A masked event cannot hold an offset in the final model.
+        masked = getattr(candidates.covariates[name].kernel, "is_masked", False)
+        dropped = curve_and_offset ^ bits[0] if masked else 0
         for chain, structure in enumerate(chains.structures):
             chains.structures[chain] = (
-                structure | curve_and_offset if present else structure & ~sum(bits)
+                (structure | curve_and_offset) & ~dropped if present else structure & ~sum(bits)
             )
     chosen_events = {name for name in events if found[name][0] > THRESHOLD}
     beside = [name for name in offered if chosen_events & {*events_behind(model, data, name)}]

@@ -4,27 +4,28 @@ from collections.abc import Iterable, Mapping
 from math import isnan, nan
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from scipy.special import expit, logit
 
+from longpkit.core.gp.effects import KEPT
+from longpkit.core.gp.evidence.rotation import responder_evidence
 from longpkit.core.gp.fitted import Fit
-from longpkit.core.gp.fitting import by_mcmc
+from longpkit.core.gp.fitting import by_gibbs, by_mcmc
+from longpkit.core.gp.inference.gibbs import with_drawn_onsets
 from longpkit.core.gp.inference.hyperparameters import Inference
 from longpkit.core.gp.inference.propagation import settled
 from longpkit.core.gp.lesson import Lesson, Teacher, learn
 from longpkit.core.gp.model.terms import Model
-from longpkit.core.gp.observations import GAUSSIAN
 from longpkit.core.gp.solver.compiling import one_thread
 from longpkit.core.progress import Progress, silent
 from longpkit.core.selection.candidates import Candidates
 from longpkit.core.selection.chosen import Selection
-from longpkit.core.selection.inclusion import run_inclusion
+from longpkit.core.selection.inclusion import THRESHOLD, run_inclusion
 from longpkit.core.selection.stepwise import Stepwise
 from longpkit.core.selection.trail import Step
 from longpkit.options import Options
 from longpkit.study.study import Study
-
-# A covariate is in the model up to this q-value, so that near misses have their figures too.
-KEPT = 0.1
 
 
 def select(
@@ -54,6 +55,9 @@ def select(
     lesson = learn(screen, study, target, candidates.kernels, options)
     data, found = lesson.data, _findings(lesson, options)
     candidates = candidates.forcing(step.candidate for step in found)
+    if found and lesson.effects is not None:
+        rows = lesson.effects[lesson.effects["q"] <= KEPT]
+        candidates = candidates.heterogeneous(rows["covariate"][rows["in_responders"]])
     inferences: dict[str, Inference] = {}
 
     def infer(model: Model) -> Inference:
@@ -62,19 +66,31 @@ def select(
         return inferences[model.name]
 
     def finish(model: Model) -> Fit:
+        if model.is_personal:
+            return by_gibbs(model, lesson.data, options.seed, progress)
         own = infer(model) if data.sites is None else Inference(model, lesson.data, options.seed)
         return by_mcmc(own, progress)
 
     skipped = candidates.untestable(data)
     offered = [name for name in candidates.offered if name not in skipped]
     with one_thread():
-        if offered and data.likelihood is not GAUSSIAN:
-            # Every model is judged on the same sites: those of the fullest one.
-            data = settled(candidates.model([*candidates.forced, *offered]), data).covariance.data
+        if offered:
+            # Every model is judged on the same onsets and sites: those of the fullest one.
+            fullest = candidates.model([*candidates.forced, *offered])
+            # A group's own course would take the place of an event whose onsets are still unknown.
+            curves = [name for name in offered if candidates.covariates[name].kernel.continuous]
+            data = with_drawn_onsets(
+                candidates.model([*candidates.forced, *curves]), data, options.seed
+            )
+            data = settled(fullest, data).covariance.data
         if options.method == "stepwise":
             chosen, steps = Stepwise(candidates, data, infer, progress).run(offered)
         else:
             chosen, steps = run_inclusion(candidates, data, offered, lesson.rates, progress)
+        absent = [name for name in offered if name not in chosen]
+        odds = responder_evidence(candidates.model([*chosen, *absent]), data, absent)
+        steps = _with_responders(steps, odds, options, lesson.rates)
+        chosen = [*chosen, *(s.candidate for s in steps if s.accepted and s.candidate in odds)]
         fit = finish(candidates.model(chosen))
         spared = {step.candidate for step in found}
         pruning = _prune(fit, spared, options.prune_below, steps[-1].step + 1 if steps else 1)
@@ -112,6 +128,22 @@ def _findings(lesson: Lesson, options: Options) -> list[Step]:
         for name, chance, q in rows[["covariate", "probability", "q"]].itertuples(index=False)
         if name in reasons and not isnan(q)
     ]
+
+
+def _with_responders(
+    steps: list[Step], evidence: dict[str, float], options: Options, rates: dict[str, float]
+) -> list[Step]:
+    """A heterogeneous covariate that all subjects do not bear out has a second chance: that a few
+    respond. That has half of its prior odds."""
+    for name, log_factor in evidence.items():
+        prior = np.clip(rates.get(name, options.prior_inclusion), 0.02, 0.9)
+        if (chance := float(expit(log_factor + logit(prior) - np.log(2)))) > THRESHOLD:
+            phase = "inclusion" if options.method == "inclusion" else "responders"
+            steps = [s for s in steps if (s.phase, s.candidate) != (phase, name)]
+            decision = ("probability", chance, THRESHOLD, True, "selected: some subjects respond")
+            number = max((step.step for step in steps), default=1) + (phase != "inclusion")
+            steps.append(Step(number, phase, name, *decision, error=0))
+    return steps
 
 
 def _prune(fit: Fit, spared: set[str], threshold: float, number: int) -> list[Step]:

@@ -49,7 +49,7 @@ class Bases:
     """Rows are in the solver's `order` throughout."""
 
     def __init__(self, model: Model, data: Observations, with_contrasts: bool = True) -> None:
-        self.data, self.count = data, len(data.y)
+        self.data, self.count = (data := replace(data, state=None)), len(data.y)
         self.subjects_part = _subjects_part(model, data)
         self.order = self.subjects_part.order
         self.subjects = data.subjects[self.order]
@@ -149,6 +149,7 @@ def _subjects_part(model: Model, data: Observations) -> Covariance:
         samples=data.samples.assign(**{_WITHIN: within}),
         design=design,
         noise=None,
+        state=None,
         sites=None,
     )
     # Unequal noise keeps subjects from sharing blocks, which a missing value would set apart.

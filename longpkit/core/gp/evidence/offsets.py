@@ -18,8 +18,9 @@ def events_behind(model: Model, data: Observations, name: str) -> list[str]:
     """The events that mostly just one of this covariate's levels has."""
     if data.design[name].kind != "levels":
         return []
-    found = []
-    for event in model.effect_covariates:
+    # A masked event is zero before it happens, and so has no offset to give.
+    found, masked = [], {k.covariate for k in model.kernels if getattr(k, "is_masked", False)}
+    for event in (name for name in model.effect_covariates if name not in masked):
         has = data.samples[event].notna().astype(float)
         by_level = has.groupby(pd.factorize(data.samples[name])[0]).transform("mean")
         if data.design[event].is_event and by_level.var() > has.var() / 2 > 0:

@@ -53,6 +53,7 @@ class Question:
     def __init__(self, bases: Bases, name: str) -> None:
         self.bases, self.name, time = bases, name, bases.data.time
         self.is_time = name == time
+        self.kernel = next(k for k in bases.model.kernels if k.covariate == name)
         course = span(np.ones((bases.count, 1))) if self.is_time else bases.course
         self.free = span(np.hstack([course, span(bases.has_event(name))]))
         mine = [term for term in bases.terms if name in term.covariates]

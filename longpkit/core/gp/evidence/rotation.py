@@ -15,6 +15,7 @@ from longpkit.core.gp.evidence.bases import Bases, span
 from longpkit.core.gp.evidence.offsets import events_behind, p_beside_events
 from longpkit.core.gp.evidence.panel import Panel, Reach
 from longpkit.core.gp.evidence.question import Question
+from longpkit.core.gp.evidence.responders import Responders, merged, share_for
 from longpkit.core.gp.inference.hyperparameters import random_stream
 from longpkit.core.gp.inference.propagation import settled
 from longpkit.core.gp.inference.weights import normalised
@@ -40,14 +41,7 @@ def lone_tests(
         if data.sites is None and data.likelihood is not GAUSSIAN:
             data = settled(model, data).covariance.data
         bases = Bases(model, data, with_contrasts=sizes)
-        # A censored row is a small part of an observation, also among the degrees of freedom.
-        noise = data.multipliers * (data.sites.scale / data.sd**2 if data.sites else 1.0)
-        panel = replace(
-            Panel.of(data.sd * data.y[None, bases.order]),
-            weights=(noise / (noise + data.floor))[None, bases.order],
-            side=data.side[None],
-            sample_noise=data.multipliers[bases.order],
-        )
+        panel = _alone(bases)
         names, tests, sized = list(names), {}, {}
         for name in dict.fromkeys(
             [*(e for n in names for e in events_behind(model, data, n)), *names]
@@ -55,10 +49,18 @@ def lone_tests(
             if not (question := Question(bases, name)).testable:
                 continue
             reach, sized[name] = question.reach(panel), pd.DataFrame({"covariate": [name]})
-            tests[name] = by_rotation(question, panel, reach, random_stream(seed, "nulls", name))
+            test = Responders(question) if (share := share_for(question)) else None
+            rng = random_stream(seed, "nulls", name)
+            tests[name] = by_rotation(question, test, panel, reach, rng)
             if sizes:
                 odds = question.statistics(question.weigh(panel, reach)).effect
                 sized[name] = question.sizes(panel, reach, None, expit(odds))[0]
+            if test:
+                own, (p, _, p_own) = sized[name], tests[name]
+                if sizes:
+                    own = test.sizes(test.weigh(panel, reach, None))
+                sized[name], tests[name][0] = merged(sized[name], p, own, p_own, share)
+                tests[name] = tests[name][:2]
     for name in filter(tests.__contains__, names):
         rows.append(
             sized[name].assign(p=p_beside_events(bases, name, tests), p_shape=tests[name][1])
@@ -66,14 +68,49 @@ def lone_tests(
     return pd.concat(rows, ignore_index=True)
 
 
-def by_rotation(question: Question, panel: Panel, reach: Reach, rng: np.random.Generator) -> Array:
-    """The two p-values of a panel's only target, which has no missing values."""
+def responder_evidence(model: Model, data: Observations, names: Iterable[str]) -> dict[str, float]:
+    """For each heterogeneous covariate, the log Bayes factor that some subjects respond to it."""
+    asked = {k.covariate for k in model.kernels if getattr(k, "heterogeneous", None)} & {*names}
+    found: dict[str, float] = {}
+    if asked:
+        bases = Bases(model, data, with_contrasts=False)
+        panel = _alone(bases)
+        for name in asked & {*bases.model.covariates}:
+            if (question := Question(bases, name)).testable and share_for(question):
+                found[name] = Responders(question).weigh(panel, question.reach(panel), None)[0][0]
+    return found
+
+
+def _alone(bases: Bases) -> Panel:
+    data = bases.data
+    # A censored row is a small part of an observation, also among the degrees of freedom.
+    noise = data.multipliers * (data.sites.scale / data.sd**2 if data.sites else 1.0)
+    return replace(
+        Panel.of(data.sd * data.y[None, bases.order]),
+        weights=(noise / (noise + data.floor))[None, bases.order],
+        side=data.side[None],
+        sample_noise=data.multipliers[bases.order],
+    )
+
+
+def by_rotation(
+    question: Question,
+    responders: Responders | None,
+    panel: Panel,
+    reach: Reach,
+    rng: np.random.Generator,
+) -> Array:
+    """The p-values of a panel's only target: for an effect, its shape, and any responders."""
 
     def statistics(targets: Panel) -> Array:
         alike = reach.of(np.zeros(len(targets.y), int))
-        return np.array(question.statistics(question.weigh(targets, alike)))
+        found = [*question.statistics(question.weigh(targets, alike))]
+        if responders:
+            found.append(responders.weigh(targets, alike, None).statistic)
+        return np.array(found)
 
-    observed, nulls, mixer = statistics(panel), np.empty((2, 0)), _Mixer(question, panel, reach)
+    observed, mixer = statistics(panel), _Mixer(question, panel, reach)
+    nulls = observed[:, :0]
     for count in BATCHES:
         for size in np.diff(np.r_[0 : count : _CELLS // panel.y.size + 1, count]):
             drawn = replace(

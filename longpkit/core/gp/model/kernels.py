@@ -6,6 +6,7 @@ every term that uses the covariate is zero there.
 """
 
 import keyword
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from math import isfinite
 from numbers import Real
@@ -18,6 +19,31 @@ from scipy.special import expit
 
 from longpkit.errors import InputError, listing, unknown
 from longpkit.study.tidying.names import natural
+
+LEARNED = ("steepness", "learned")
+
+
+@dataclass(frozen=True)
+class Onset:
+    """The prior of the lag by which an effect precedes its recorded event: exponential with this
+    mean if it is "before", or normal with this SD if it is "around"."""
+
+    kind: str
+    size: float
+
+    @classmethod
+    def read(cls, covariate: str, table: Any) -> Onset:
+        match list(table.items()) if isinstance(table, Mapping) else None:
+            case [("before" | "around" as kind, size)] if _is_number(size) and size > 0:
+                return cls(kind, plain_value(size))
+        raise InputError(
+            f"The onset of {covariate!r} must be {{'before': mean lag}} or {{'around': SD}}, with "
+            f"a positive number in the covariate's own unit, not {table!r}."
+        )
+
+    @property
+    def mean(self) -> float:
+        return float(self.size) if self.kind == "before" else 0.0
 
 
 @dataclass(frozen=True)
@@ -39,7 +65,13 @@ class Kernel:
     def settings(self) -> dict[str, Any]:
         """The settings that were given."""
         values = {name: getattr(self, name) for name in self.setting_names()}
-        return {name: value for name, value in values.items() if value is not None}
+        given = {name: value for name, value in values.items() if value is not None}
+        return {k: {v.kind: v.size} if isinstance(v, Onset) else v for k, v in given.items()}
+
+    @property
+    def is_personal(self) -> bool:
+        """Whether it has unknowns of its own beside θ: responders, onsets or a steepness."""
+        return False
 
     def check(self, column: pd.Series) -> None:
         """Raise if the kernel does not suit this column of the study."""
@@ -63,8 +95,9 @@ class Smooth(Kernel):
 
     def __post_init__(self) -> None:
         for name, value in self.settings.items():
-            number = isinstance(value, Real) and not isinstance(value, bool) and isfinite(value)
-            if not number or (name != "center" and value <= 0):
+            if name not in ("period", "steepness", "center") or (name, value) == LEARNED:
+                continue
+            if not _is_number(value) or (name != "center" and value <= 0):
                 wanted = "a number" if name == "center" else "a positive number"
                 raise InputError(
                     f"The {name} of {self.covariate!r} must be {wanted}, in the covariate's own "
@@ -124,17 +157,49 @@ class Periodic(Smooth):
 
 @dataclass(frozen=True)
 class Warped(Smooth):
-    """The squared exponential on sigmoid(steepness (x - center)); by default 8 / SD(x) and 0."""
+    """The squared exponential on sigmoid(steepness (x - center)); by default 8 / SD(x) and 0.
 
-    steepness: float | None = None
+    `mask` multiplies it by that sigmoid, so that it is zero long before the event. With
+    `heterogeneous` only some subjects respond, and with `onset` each has a lag; both imply the
+    mask. The steepness is learned if it is "learned", or if it is left out beside an `onset`.
+    """
+
+    steepness: float | str | None = None
     center: float | None = None
+    mask: bool | None = None
+    heterogeneous: bool | None = None
+    onset: Onset | None = None
 
     name = "warped"
     summary = "change concentrated round an event"
     interacts = False
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_switches(self)
+        if self.mask is False and self.is_masked:
+            raise InputError(
+                f"heterogeneous and onset need the mask. Remove mask=False from {self.covariate!r}."
+            )
+
+    @property
+    def is_masked(self) -> bool:
+        return bool(self.mask or self.heterogeneous or self.onset)
+
+    @property
+    def learns_steepness(self) -> bool:
+        return self.steepness == LEARNED[1] or (self.steepness is None and bool(self.onset))
+
+    @property
+    def is_personal(self) -> bool:
+        return bool(self.heterogeneous or self.onset or self.learns_steepness)
+
+    def rate(self, fitted: np.ndarray) -> float:
+        """The steepness, or the middle of its prior."""
+        return float(self.steepness) if isinstance(self.steepness, Real) else 8 / _spread(fitted)
+
     def warp(self, x: np.ndarray, fitted: np.ndarray) -> np.ndarray:
-        return expit((self.steepness or 8 / _spread(fitted)) * (x - (self.center or 0.0)))
+        return expit(self.rate(fitted) * (x - (self.center or 0.0)))
 
 
 @dataclass(frozen=True)
@@ -142,13 +207,19 @@ class Binary(Kernel):
     """k = v if both rows are at the `on` level, else 0. The other level is the baseline."""
 
     on: Any = None
+    heterogeneous: bool | None = None
 
     name = "binary"
     summary = "one level differs from a baseline"
 
     def __post_init__(self) -> None:
+        _check_switches(self)
         if not isinstance(self.on, str | Real | None):
             raise InputError(f"'on' of {self.covariate!r} must be one level, not {self.on!r}.")
+
+    @property
+    def is_personal(self) -> bool:
+        return bool(self.heterogeneous)
 
     @property
     def on_value(self) -> Any:
@@ -228,7 +299,10 @@ def make_kernel(name: str, covariate: str, settings: dict[str, Any]) -> Kernel:
         raise InputError(
             f"The {kind.name} kernel of {covariate!r} has no setting {setting!r}. It takes {takes}."
         )
-    return kind(covariate, **{key: plain_value(value) for key, value in settings.items()})
+    plain = {key: plain_value(value) for key, value in settings.items()}
+    if plain.get("onset") is not None:
+        plain["onset"] = Onset.read(covariate, plain["onset"])
+    return kind(covariate, **plain)
 
 
 def levels(column: pd.Series) -> list[Any]:
@@ -252,6 +326,16 @@ def spelling(level: Any) -> str:
     """One spelling for 1, 1.0, "1" and True, and for "Case" and "case"."""
     text = repr(float(level)).removesuffix(".0") if isinstance(level, Real) else str(level)
     return text.strip().casefold()
+
+
+def _check_switches(kernel: Kernel) -> None:
+    for name in kernel.settings.keys() & {"heterogeneous", "mask"}:
+        if not isinstance(kernel.settings[name], bool):
+            raise InputError(f"{name} of {kernel.covariate!r} must be true or false.")
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and isfinite(value)
 
 
 def _numbers(column: pd.Series) -> np.ndarray:

@@ -111,6 +111,11 @@ class Model:
         return list(dict.fromkeys(kernel for term in self.terms for kernel in term.kernels))
 
     @property
+    def is_personal(self) -> bool:
+        """Whether it has responders, onsets or a steepness to learn."""
+        return any(kernel.is_personal for kernel in self.kernels)
+
+    @property
     def covariates(self) -> list[str]:
         """The columns that the model uses."""
         return list(dict.fromkeys(kernel.covariate for kernel in self.kernels))

@@ -12,6 +12,7 @@ from longpkit.core.gp.observations import Observations
 from longpkit.core.gp.solver import algebra
 from longpkit.core.gp.solver.algebra import Array, Blocks, Pairs, Shared
 from longpkit.core.gp.solver.compiling import compile_once
+from longpkit.core.gp.solver.variation import Variation, varies
 from longpkit.errors import InputError
 
 # Rows × feature columns² of the terms that reach across subjects: about a second per evaluation.
@@ -43,7 +44,7 @@ class Covariance:
         noise: Array | None = None,
     ) -> None:
         compile_once()
-        self.model = model
+        self.model, self._new_rows = model, new_rows
         self._encoded = _encode(model, data, new_rows, Categorical(data.subject))
         self._hold(data, 1.0 if noise is None else noise)
 
@@ -79,6 +80,11 @@ class Covariance:
         self.blocks = Blocks(first_row, first_pair, *diagonals)
         self.pairs = self.pair_up(i, j)
         self.shared = _shared(self.across, len(rows), count)
+        self.variation: Variation | None = None
+        if any(varies(kernel) for kernel in self.model.kernels):
+            terms = [part.term for part in self.across]
+            self.variation = Variation(self.model, terms, self.shared, data, self._new_rows, rows)
+            self.shared = self.variation.shared(self.variation.state)
 
     def pair_up(self, i: Array, j: Array) -> Pairs:
         """The subject terms between rows i and j, which belong to the same subjects."""

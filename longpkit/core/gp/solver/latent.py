@@ -1,5 +1,6 @@
 """The posterior of the additive components, given weighted points of the hyperparameters."""
 
+import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -32,11 +33,15 @@ class _Conditioned(NamedTuple):
 
 
 class Latent:
-    """The terms of a model at some rows: the observed ones in the caller's order, or new ones."""
+    """The terms of a model at some rows: the observed ones in the caller's order, or new ones.
+
+    A point of the posterior is θ, followed by the state of the model's `Variation` if it has one.
+    """
 
     def __init__(self, model: Model, data: Observations, rows: pd.DataFrame | None = None) -> None:
         self.covariance = cov = Covariance(model, data, rows)
         self._count = count = len(data.y)
+        self._parameters, self._turns = len(model.parameters), itertools.count()
         self._local = [model.parts.index(part.term) for part in cov.local]
         self._across = [model.parts.index(part.term) for part in cov.across]
         # A term that covers every row cannot be told from the intercept by its average, which would
@@ -105,9 +110,9 @@ class Latent:
                 square += weight * (vectors @ vectors.T)
         return [(mean, square - np.outer(mean, mean)) for mean, square in sums]
 
-    def draw(self, theta: Array, rng: np.random.Generator) -> Array:
+    def draw(self, point: Array, rng: np.random.Generator) -> Array:
         """One joint draw of the terms at the observed rows, by (term, row)."""
-        cov, at = self.covariance, self._condition(theta)
+        cov, at, theta = self.covariance, self._condition(point), point[: self._parameters]
         drawn = np.zeros((len(cov.model.parts), self._count))
         coefficients = at.mean + at.root @ rng.standard_normal(len(at.mean))
         for t, values in self._shared_terms(at, coefficients):
@@ -129,9 +134,14 @@ class Latent:
             drawn[t] += self._times(self._link(place, theta, at.packed), misfit[:, 0])
         return drawn
 
-    def _condition(self, theta: Array) -> _Conditioned:
-        cov = self.covariance
-        columns, first = algebra.shared_columns(cov.shared, theta, _TOLERANCE)
+    def _condition(self, point: Array) -> _Conditioned:
+        cov, shared = self.covariance, self.covariance.shared
+        theta, state = np.split(point, [self._parameters])
+        if cov.variation and state.size:
+            shared = cov.variation.shared(
+                state.reshape(cov.variation.state.shape), next(self._turns)
+            )
+        columns, first = algebra.shared_columns(shared, theta, _TOLERANCE)
         packed, _ = algebra.block_factors(cov.pairs, cov.blocks, theta, 0.0)
         both = columns[: self._count].copy()
         average = both[:, :-1].mean(0)
