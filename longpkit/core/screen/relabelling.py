@@ -9,8 +9,8 @@ from scipy.sparse import csr_array
 
 from longpkit.core.gp.evidence.bases import span
 from longpkit.core.gp.evidence.panel import Panel
+from longpkit.core.gp.evidence.residuals import Residuals
 from longpkit.core.gp.solver.algebra import Array
-from longpkit.core.screen.factors import Residuals
 
 _CANDIDATES, _CHUNK = 400, 2000
 SHAPES = 3
