@@ -7,7 +7,15 @@ from typing import Any
 
 import pandas as pd
 
-from longpkit.core.gp.model.kernels import KERNELS, Binary, Categorical, Constant, Kernel, Periodic
+from longpkit.core.gp.model.kernels import (
+    KERNELS,
+    Binary,
+    Categorical,
+    Constant,
+    Kernel,
+    Periodic,
+    make_kernel,
+)
 from longpkit.core.gp.model.prior_families import DEFAULT_PRIORS, LONGP_PRIORS, Prior, make_priors
 from longpkit.core.gp.model.terms import Model, settle
 from longpkit.core.selection.candidates import Candidates, Covariate
@@ -155,7 +163,10 @@ class Choices:
 
     def with_kernel_setting(self, name: str, setting: str, value: Any) -> Choices:
         """None puts the setting back to its default."""
-        return self._with(name, kernel=replace(self.covariates[name].kernel, **{setting: value}))
+        kernel = self.covariates[name].kernel
+        return self._with(
+            name, kernel=make_kernel(kernel.name, name, kernel.settings | {setting: value})
+        )
 
     def with_interaction(self, name: str, interact: bool) -> Choices:
         return self._with(name, interact=interact)

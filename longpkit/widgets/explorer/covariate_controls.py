@@ -17,6 +17,11 @@ from longpkit.widgets.toolkit.pieces import column, field, row, show, styled, te
 type Change = Callable[[Callable[[Choices], Choices]], None]
 
 USES = [("Offer", "offer"), ("Force", "force"), ("Leave out", "out")]
+_SWITCHES = {
+    "mask": "Whether the effect is zero long before the event",
+    "heterogeneous": "Whether only some subjects respond",
+}
+_HINTS = {"onset": "'before 15' or 'around 6'", "steepness": "A number or 'learned'"}
 _USE_HELP = "Offer: selection decides. Force: always in the model. Leave out: never."
 
 
@@ -66,34 +71,58 @@ class CovariateRow:
         self.kernel.disabled = self.interact.disabled = use == "out"
         for setting in kernel.setting_names():
             if setting not in self.settings:
-                self.settings[setting] = self._control(setting, isinstance(kernel, Binary))
+                self.settings[setting] = self._control(setting)
                 self._fields[setting] = field(setting, self.settings[setting], "lk-inline")
                 self.settings[setting].description = f"{setting} of {self._name}"
-            if isinstance(kernel, Binary):
+            control, value = self.settings[setting], kernel.settings.get(setting)
+            if isinstance(kernel, Binary) and setting == "on":
                 on = spelling(kernel.on_value)
-                self.settings[setting].index = list(map(spelling, levels(self._column))).index(on)
+                control.index = list(map(spelling, levels(self._column))).index(on)
+            elif setting in _SWITCHES:
+                control.index = [None, True, False].index(value)
+            elif isinstance(value, dict):
+                control.value = " ".join(f"{kind} {typed(size)}" for kind, size in value.items())
             else:
-                self.settings[setting].value = typed(kernel.settings.get(setting))
+                control.value = typed(value)
         self._settings_row.children = list(self._fields.values())
         for setting, box in self._fields.items():
             show(box, setting in kernel.setting_names())
         show(self._settings_row, kernel.setting_names() and use != "out")
 
-    def _control(self, setting: str, is_level: bool) -> w.Dropdown | w.Text:
+    def _control(self, setting: str) -> w.Dropdown | w.Text:
         def set_to(read: Callable[[], Any]) -> None:
             self._change(lambda c: c.with_kernel_setting(self._name, setting, read()))
 
-        if is_level:
+        if setting in _SWITCHES:
+            return self._form.menu(
+                ["auto", "yes", "no"],
+                lambda word: set_to(lambda: None if word == "auto" else word == "yes"),
+                tooltip=_SWITCHES[setting],
+            )
+        if setting == "on":
             return self._form.menu(
                 [(typed(level), level) for level in levels(self._column)],
                 lambda level: set_to(lambda: level),
                 tooltip="The level that has the effect. The others are the baseline.",
             )
         return self._form.entry(
-            lambda words: set_to(lambda: number(words, setting) if words.strip() else None),
-            placeholder="auto",
-            tooltip=f"In terms of the unit of {self._name}",
+            lambda words: set_to(lambda: _read(words, setting)),
+            placeholder="as recorded" if setting == "onset" else "auto",
+            tooltip=f"{_HINTS.get(setting, 'A number')}, in terms of the unit of {self._name}",
         )
+
+
+def _read(words: str, setting: str) -> Any:
+    match words.casefold().split():
+        case []:
+            return None
+        case ["learned"] if setting == "steepness":
+            return "learned"
+        case [kind, size] if setting == "onset":
+            return {kind: number(size, setting)}
+        case _:
+            value = number(words, setting)
+            return {"before": value} if setting == "onset" else value
 
 
 class Covariates:
