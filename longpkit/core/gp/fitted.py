@@ -1,7 +1,7 @@
 """A fitted model of one target."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
@@ -26,7 +26,6 @@ from longpkit.core.gp.individuals import onsets, responders, timing
 from longpkit.core.gp.inference.ccd import ccd_design
 from longpkit.core.gp.inference.hyperparameters import Inference, random_stream
 from longpkit.core.gp.inference.mcmc import verdict
-from longpkit.core.gp.inference.propagation import corrections
 from longpkit.core.gp.inference.weights import balanced, thin
 from longpkit.core.gp.likelihoods import LIKELIHOODS
 from longpkit.core.gp.likelihoods.base import Cells, Sites
@@ -64,7 +63,7 @@ class Fit:
     seed: int
     posterior: xr.Dataset
     diagnostics: xr.Dataset
-    _densities: Sequence[Array] = ()
+    _densities: Sequence[Array] | Callable[[], Array] = ()
     screened: pd.DataFrame | None = None
     states: Array | None = None
 
@@ -369,7 +368,9 @@ class Fit:
         z, weights = ccd_design(inference.landscape)
         thetas = inference.landscape.scores.values(z).T[:, None]
         arrays = thetas, weights[None], np.full((2, len(thetas)), np.nan)
-        return cls.from_arrays(inference.model, inference.data, "ccd", int(inference.seed), *arrays)
+        fit = cls.from_arrays(inference.model, inference.data, "ccd", int(inference.seed), *arrays)
+        fit._densities = inference.densities
+        return fit
 
     def __repr__(self) -> str:
         shares = ", ".join(f"{name} {share:.0%}" for name, share in self.variance_explained.items())
@@ -400,14 +401,10 @@ class Fit:
         return [(mean * self.data.sd, spread * self.data.sd**2) for mean, spread in found]
 
     def _left_out(self, place: int, name: str) -> xr.DataArray:
-        # They would be half the time of a CCD preview, which seldom needs them.
-        if not self._densities:
+        # They would be a third of a fit's time, and many fits are never asked for them.
+        if callable(self._densities):
             with one_thread():
-                inference = Inference(self.model, self.data, self.seed)
-                design, score = ccd_design(inference.landscape), inference.validation.score
-                found = score("loo", *design, sampled=False), score("scv", *design, sampled=False)
-                stand_ins = [scores.density for scores in found]
-                self._densities = list(stand_ins + corrections(inference.landscape))
+                self._densities = list(self._densities())
         samples = _sample_coordinate(self.data.samples.index)
         return xr.DataArray(self._densities[place], samples, "sample", name)
 

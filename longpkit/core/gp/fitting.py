@@ -1,6 +1,7 @@
 """Fit one model to one target."""
 
 from collections.abc import Mapping
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -8,9 +9,8 @@ import numpy as np
 
 from longpkit.core.gp.fitted import Fit
 from longpkit.core.gp.inference import gibbs, mcmc
-from longpkit.core.gp.inference.crossval import Scheme
 from longpkit.core.gp.inference.hyperparameters import Inference
-from longpkit.core.gp.inference.propagation import corrections
+from longpkit.core.gp.inference.weights import thin
 from longpkit.core.gp.lesson import Teacher, learn
 from longpkit.core.gp.model.prior_families import make_priors
 from longpkit.core.gp.model.terms import Model
@@ -22,8 +22,7 @@ from longpkit.options import LikelihoodName, Options, Preset
 from longpkit.study.study import Study
 
 METHODS = ("mcmc", "ccd")
-ESS = 400
-_SCHEMES: tuple[Scheme, ...] = ("loo", "scv")
+ESS, _ROUGH_POINTS = 400, 20
 
 
 def fit(
@@ -97,6 +96,17 @@ def by_gibbs(
     return found
 
 
+def roughly(inference: Inference) -> Fit:
+    """A fit from a few of the weighted points that MCMC starts from: enough for variance shares."""
+    scores, z, weights = inference.landscape.scores, np.empty((1, 0)), np.ones(1)
+    if inference.landscape.dimensions:
+        (cloud := inference.cloud).grow_to(mcmc.first_size(cloud))
+        kept, weights = thin(cloud.weights, _ROUGH_POINTS, cloud.z[:, -1])
+        z = cloud.z[kept]
+    arrays = scores.values(z).T[:, None], weights[None], np.full((2, len(scores.free)), np.nan)
+    return Fit.from_arrays(inference.model, inference.data, "ccd", int(inference.seed), *arrays)
+
+
 def by_mcmc(inference: Inference, progress: Progress, ess: int = ESS) -> Fit:
     """Finish a model's inference with four chains."""
     chains, scores = mcmc.sample(inference.cloud, ess, progress), inference.landscape.scores
@@ -104,9 +114,8 @@ def by_mcmc(inference: Inference, progress: Progress, ess: int = ESS) -> Fit:
     thetas = scores.values(chains.z.reshape(count * length, free)).T.reshape(-1, count, length)
     diagnostics = np.full((2, len(thetas)), np.nan)
     diagnostics[:, scores.free] = chains.rhat, chains.ess
-    progress("Cross-validating", 0.0)
-    stand_ins = [inference.score(scheme, min(ess, 2000)).density for scheme in _SCHEMES]
-    densities = stand_ins + corrections(inference.landscape)
     weights = np.full((count, length), 1 / (count * length))
-    arrays = thetas, weights, diagnostics, *densities
-    return Fit.from_arrays(inference.model, inference.data, "mcmc", int(inference.seed), *arrays)
+    arrays = thetas, weights, diagnostics
+    found = Fit.from_arrays(inference.model, inference.data, "mcmc", int(inference.seed), *arrays)
+    found._densities = partial(inference.densities, min(ess, 2000))
+    return found

@@ -5,6 +5,9 @@ deaths are judged on the likelihood ratio and the structure's prior. A move that
 pass on the ratio of the moment prior's factors, which cost more (delayed acceptance).
 """
 
+from functools import cache
+from math import inf
+
 import numpy as np
 
 from longpkit.core.gp.inference.density import Landscape
@@ -33,6 +36,8 @@ class BirthDeath:
             ["noise_variance"]
         ]
         self._groups = np.array([np.isin(model.parameters, group)[free] for group in groups], float)
+        self._members = [np.flatnonzero(group) for group in self._groups]
+        self._mask = cache(self._zero_if_out)
         self._strides = np.r_[np.full(len(model.terms), 0.7), 0.07]
         self.held: Structure = prior.always
         # Effects that only show together are lost to a chain that starts small.
@@ -46,7 +51,7 @@ class BirthDeath:
     def restart(self) -> None:
         """Take note of structures that were changed from outside."""
         thetas = self._thetas(self.structures, self.z)
-        self._likelihood = self.landscape.covariance.log_likelihoods(thetas, TOLERANCE)
+        self._likelihood = self.landscape.covariance.log_likelihoods(thetas, TOLERANCE).tolist()
         self._shown = [self._log_factor(theta) for theta in thetas]
 
     def sweep(self, effort: Array, tune: bool) -> None:
@@ -67,47 +72,50 @@ class BirthDeath:
         return [side[self.rng.integers(len(side))] for side in sides] if all(sides) else []
 
     def _flip(self, flips: list[list[int]]) -> None:
-        odds = self.prior.log_probability
-        offered = [
-            old ^ sum(1 << t for t in flip)
-            for old, flip in zip(self.structures, flips, strict=True)
-        ]
-        gain = np.array(
-            [odds(new) - odds(old) for old, new in zip(self.structures, offered, strict=True)]
-        )
-        redrawn = np.array([self._groups[flip].any(0) for flip in flips])
-        z = np.where(redrawn, self.rng.standard_normal(self.z.shape), self.z)
-        self._accept(offered, z, gain, np.isfinite(gain) & np.array([bool(flip) for flip in flips]))
+        odds, z = self.prior.log_probability, self.z.copy()
+        offered, gain = list(self.structures), [-inf] * CHAINS
+        for c, flip in enumerate(flips):
+            for t in flip:
+                offered[c] ^= 1 << t
+                z[c, self._members[t]] = self.rng.standard_normal(len(self._members[t]))
+            gain[c] = odds(offered[c]) - odds(self.structures[c]) if flip else -inf
+        self._accept(offered, z, gain)
 
     def _stride(self, group: int, tune: bool) -> None:
-        noise = group == len(self._variances)
-        active = np.array([noise or bool(structure >> group & 1) for structure in self.structures])
-        if active.any():
-            step = (
-                self._strides[group] * self._groups[group] * self.rng.standard_normal(self.z.shape)
+        active = [group == len(self._variances) or s >> group & 1 for s in self.structures]
+        if any(active):
+            step = self._strides[group] * self._groups[group]
+            z = self.z + step * self.rng.standard_normal(self.z.shape)
+            gain = ((self.z**2 - z**2).sum(1) / 2).tolist()
+            moved = self._accept(
+                self.structures, z, [g if a else -inf for g, a in zip(gain, active, strict=True)]
             )
-            gain = (self.z**2 - (self.z + step) ** 2).sum(1) / 2
-            accepted = self._accept(self.structures, self.z + step, gain, active)
             if tune:
-                self._strides[group] *= np.exp(0.6 * (accepted[active].mean() - 0.4))
+                self._strides[group] *= np.exp(0.6 * (moved / sum(active) - 0.4))
 
-    def _accept(self, offered: list[Structure], z: Array, gain: Array, active: Array) -> Array:
-        thetas, likelihood = self._thetas(offered, z), np.full(CHAINS, -np.inf)
-        likelihood[active] = self.landscape.covariance.log_likelihoods(thetas[active], TOLERANCE)
-        slack = self.rng.standard_exponential((2, CHAINS))
-        accepted = likelihood + gain + slack[0] > self._likelihood
-        for c in np.flatnonzero(accepted):
-            shown = self._log_factor(thetas[c])
-            accepted[c] = shown + slack[1, c] > self._shown[c]
-            if accepted[c]:
-                self.structures[c], self.z[c] = offered[c], z[c]
-                self._likelihood[c], self._shown[c] = likelihood[c], shown
-        return accepted
+    def _accept(self, offered: list[Structure], z: Array, gain: list[float]) -> int:
+        """Judge each chain's offer, unless its prior `gain` rules it out. Counts those taken."""
+        active, moved = [c for c in range(CHAINS) if gain[c] > -inf], 0
+        if not active:
+            return 0
+        thetas = self._thetas([offered[c] for c in active], z[active])
+        likelihoods = self.landscape.covariance.log_likelihoods(thetas, TOLERANCE).tolist()
+        slack = self.rng.standard_exponential((2, CHAINS)).tolist()
+        for c, theta, likelihood in zip(active, thetas, likelihoods, strict=True):
+            if likelihood + gain[c] + slack[0][c] > self._likelihood[c]:
+                shown = self._log_factor(theta)
+                if shown + slack[1][c] > self._shown[c]:
+                    self.structures[c], self.z[c], moved = offered[c], z[c], moved + 1
+                    self._likelihood[c], self._shown[c] = likelihood, shown
+        return moved
 
     def _thetas(self, structures: list[Structure], z: Array) -> Array:
-        thetas = self.landscape.scores.values(z)
-        thetas[:, self._variances] *= self.switches(structures)
-        return thetas
+        return self.landscape.scores.values(z) * [self._mask(s) for s in structures]
+
+    def _zero_if_out(self, structure: Structure) -> Array:
+        mask = np.ones(len(self.landscape.scores.free))
+        mask[self._variances] = self.switches([structure])[0]
+        return mask
 
     def switches(self, structures: list[Structure]) -> Array:
         """Whether each term is in, by (chain, term)."""

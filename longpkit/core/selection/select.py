@@ -11,12 +11,12 @@ from scipy.special import expit, logit
 from longpkit.core.gp.effects import KEPT
 from longpkit.core.gp.evidence.rotation import responder_evidence
 from longpkit.core.gp.fitted import Fit
-from longpkit.core.gp.fitting import by_gibbs, by_mcmc
+from longpkit.core.gp.fitting import METHODS, by_gibbs, by_mcmc, roughly
 from longpkit.core.gp.inference.gibbs import with_drawn_onsets
 from longpkit.core.gp.inference.hyperparameters import Inference
 from longpkit.core.gp.inference.propagation import settled
 from longpkit.core.gp.lesson import Lesson, Teacher, learn
-from longpkit.core.gp.model.terms import Model
+from longpkit.core.gp.model.terms import Model, Term
 from longpkit.core.gp.solver.compiling import one_thread
 from longpkit.core.progress import Progress, silent
 from longpkit.core.selection.candidates import Candidates
@@ -58,18 +58,20 @@ def select(
     if found and lesson.effects is not None:
         rows = lesson.effects[lesson.effects["q"] <= KEPT]
         candidates = candidates.heterogeneous(rows["covariate"][rows["in_responders"]])
-    inferences: dict[str, Inference] = {}
+    inferences: dict[tuple[str, bool], Inference] = {}
 
-    def infer(model: Model) -> Inference:
-        if model.name not in inferences:
-            inferences[model.name] = Inference(model, data, options.seed)
-        return inferences[model.name]
+    def infer(model: Model, final: bool = False) -> Inference:
+        """A final model gets sites of its own."""
+        own = final and data.sites is not None
+        if (model.name, own) not in inferences:
+            given = lesson.data if own else data
+            inferences[model.name, own] = Inference(model, given, options.seed)
+        return inferences[model.name, own]
 
-    def finish(model: Model) -> Fit:
+    def finish(model: Model, rough: bool = False) -> Fit:
         if model.is_personal:
-            return by_gibbs(model, lesson.data, options.seed, progress)
-        own = infer(model) if data.sites is None else Inference(model, lesson.data, options.seed)
-        return by_mcmc(own, progress)
+            return by_gibbs(model, lesson.data, options.seed, progress, method=METHODS[rough])
+        return roughly(infer(model, True)) if rough else by_mcmc(infer(model, True), progress)
 
     skipped = candidates.untestable(data)
     offered = [name for name in candidates.offered if name not in skipped]
@@ -91,12 +93,12 @@ def select(
         odds = responder_evidence(candidates.model([*chosen, *absent]), data, absent)
         steps = _with_responders(steps, odds, options, lesson.rates)
         chosen = [*chosen, *(s.candidate for s in steps if s.accepted and s.candidate in odds)]
-        fit = finish(candidates.model(chosen))
-        spared = {step.candidate for step in found}
-        pruning = _prune(fit, spared, options.prune_below, steps[-1].step + 1 if steps else 1)
-        if dropped := {step.candidate for step in pruning if not step.accepted}:
-            kept = [term for term in fit.model.terms if term.name not in dropped]
-            fit = finish(fit.model.keeping(kept))
+        model, spared = candidates.model(chosen), {step.candidate for step in found}
+        pruning, number = [], steps[-1].step + 1 if steps else 1
+        if products := [t for t in model.terms if t.kernels[1:] and model.owner(t) not in spared]:
+            pruning = _prune(finish(model, rough=True), products, options.prune_below, number)
+        dropped = {step.candidate for step in pruning if not step.accepted}
+        fit = finish(model.keeping(term for term in model.terms if term.name not in dropped))
     fit.screened = lesson.effects
     untried = [
         Step(0, "skipped", name, "", nan, nan, False, f"not tried: {reason}")
@@ -146,13 +148,12 @@ def _with_responders(
     return steps
 
 
-def _prune(fit: Fit, spared: set[str], threshold: float, number: int) -> list[Step]:
+def _prune(fit: Fit, products: list[Term], threshold: float, number: int) -> list[Step]:
     steps = []
-    for term in fit.model.terms:
-        if len(term.kernels) > 1 and fit.model.owner(term) not in spared:
-            share = float(fit.variance_explained[term.name])
-            keep = share >= threshold
-            verdict = "kept" if keep else "dropped: it explains too little"
-            decision = ("variance share", share, threshold, keep, verdict, fit.model.name)
-            steps.append(Step(number, "pruning", term.name, *decision))
+    for term in products:
+        share = float(fit.variance_explained[term.name])
+        keep = share >= threshold
+        verdict = "kept" if keep else "dropped: it explains too little"
+        decision = ("variance share", share, threshold, keep, verdict, fit.model.name)
+        steps.append(Step(number, "pruning", term.name, *decision))
     return steps

@@ -8,11 +8,10 @@ a factor: the posterior mean of that variance, over its prior mean.
 from collections.abc import Collection
 
 import numpy as np
-from scipy.linalg.lapack import dposv
 
 from longpkit.core.gp.model.terms import Term
 from longpkit.core.gp.solver import algebra
-from longpkit.core.gp.solver.algebra import Array
+from longpkit.core.gp.solver.algebra import Array, Blocks, Pairs, Shared, at, compiled
 from longpkit.core.gp.solver.covariance import Covariance
 
 # Coarser than a fit's. It moves a log likelihood by about 0.01, far below the Monte Carlo error.
@@ -28,26 +27,44 @@ class Visibility:
 
     def log_factor(self, theta: Array) -> float:
         """Each term's factor is taken alone, as if terms were independent in the posterior."""
-        covariance = self._covariance
-        columns, first = algebra.shared_columns(covariance.shared, theta, TOLERANCE)
-        rank = first[-1]
-        if not rank:
-            return 0.0
-        owner = np.repeat(np.arange(len(self._counted)), first[1:] - first[:-1])
-        centred = columns[:, :rank] - columns[:, :rank].sum(0) / len(columns)
-        spread = centred.T @ centred * (owner == owner[:, None])
+        c = self._covariance
+        return _log_factor(c.pairs, c.blocks, c.shared, c.y, theta, self._counted)
 
-        columns[:, -1] = covariance.y
-        packed, _ = algebra.block_factors(covariance.pairs, covariance.blocks, theta, 0.0)
-        algebra.whiten(covariance.blocks, packed, columns)
-        gram, eye = columns.T @ columns, np.eye(rank)
-        uncertainty = dposv(gram[:rank, :rank] + eye, eye)[1]
-        mean = uncertainty @ gram[:rank, -1]
 
-        by_column = ((uncertainty + mean * mean[:, None]) * spread).sum(1), spread.diagonal()
-        after, before = (np.bincount(owner, part, len(self._counted)) for part in by_column)
-        shown = self._counted & (before > 1e-9)
-        return float(np.log(after[shown] / before[shown]).sum())
+@compiled
+def _log_factor(
+    pairs: Pairs, blocks: Blocks, shared: Shared, y: Array, theta: Array, counted: Array
+) -> float:
+    columns, first = algebra.shared_columns(shared, theta, TOLERANCE)
+    rows, width = columns.shape
+    white = columns.copy()
+    for i in range(rows):
+        white[i, -1] = y[i]
+    algebra.whiten(blocks, algebra.block_factors(pairs, blocks, theta, 0.0)[0], white)
+    core = algebra.gram_factor(white, 1.0)[0]
+    # With a last pivot of 1, the inverse's last row is minus the weights' mean, and the rows above
+    # it are a root of their covariance.
+    core[-1], inverse, total = 1.0, np.empty((width, width)), 0.0
+    algebra.invert(core, np.int64(0), width, inverse)
+    for term in range(len(counted)):
+        start, size = first[term], (first[term + 1] - first[term]) * counted[term]
+        centred, before, after = np.empty((size, rows)), 0.0, 0.0
+        for a in range(size):
+            mean = 0.0
+            for i in range(rows):
+                mean += columns[i, at(start + a)] / rows
+            for i in range(rows):
+                centred[a, i] = columns[i, at(start + a)] - mean
+            for b in range(a + 1):
+                spread, moment = 0.0, 0.0
+                for i in range(rows):
+                    spread += centred[a, i] * centred[b, i]
+                for k in range(start + a, width):
+                    moment += inverse[at(k), at(start + a)] * inverse[at(k), at(start + b)]
+                before += spread * (a == b)
+                after += spread * moment * (1 + (a != b))
+        total += np.log(after / before) if before > 1e-9 else 0.0
+    return total
 
 
 def prior_variances(covariance: Covariance) -> dict[Term, float]:

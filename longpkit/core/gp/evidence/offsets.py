@@ -21,10 +21,11 @@ def events_behind(model: Model, data: Observations, name: str) -> list[str]:
     # A masked event is zero before it happens, and so has no offset to give.
     found, masked = [], {k.covariate for k in model.kernels if getattr(k, "is_masked", False)}
     for event in (name for name in model.effect_covariates if name not in masked):
-        has = data.samples[event].notna().astype(float)
-        by_level = has.groupby(pd.factorize(data.samples[name])[0]).transform("mean")
-        if data.design[event].is_event and by_level.var() > has.var() / 2 > 0:
-            found.append(event)
+        if data.design[event].is_event:
+            has = data.samples[event].notna().to_numpy(float)
+            level = pd.factorize(data.samples[name], use_na_sentinel=False)[0]
+            if (np.bincount(level, has) / np.bincount(level))[level].var() > has.var() / 2 > 0:
+                found.append(event)
     return found
 
 

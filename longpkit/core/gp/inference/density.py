@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from longpkit.core.gp.model.prior_families import SCORES, Fixed, Prior, log_quantiles
-from longpkit.core.gp.solver.algebra import Array
+from longpkit.core.gp.solver.algebra import Array, compiled
 from longpkit.core.gp.solver.covariance import Covariance
 from longpkit.errors import InputError
 
@@ -35,6 +35,21 @@ class Peak(NamedTuple):
         return self.log_density + float(np.linalg.slogdet(self.axes)[1])
 
 
+@compiled
+def _quantiles(z: Array, fixed: Array, cubics: Array, first: float, step: float) -> Array:
+    thetas = np.empty((len(z), len(fixed)))
+    for draw in range(len(z)):
+        column = 0
+        for parameter, value in enumerate(fixed):
+            if np.isnan(value):
+                place = min(max(z[draw, column] - first, 0) / step, cubics.shape[1] - 0.001)
+                c = cubics[column, int(place) if place >= 0 else 0]
+                t, column = (place - int(place)) * step, column + 1
+                value = np.exp(((c[0] * t + c[1]) * t + c[2]) * t + c[3])
+            thetas[draw, parameter] = value
+    return thetas
+
+
 class Scores:
     """Maps normal scores of the free parameters to values of all the parameters."""
 
@@ -43,18 +58,12 @@ class Scores:
         self._fixed = np.array([getattr(prior, "value", np.nan) for prior in priors], float)
         cubics = [log_quantiles(p).c.T for p in priors if not isinstance(p, Fixed)]
         self._cubics = np.array(cubics).reshape(len(cubics), len(SCORES) - 1, 4)
-        self._columns = np.arange(len(cubics))
 
     def values(self, z: Array) -> Array:
         """θ by (draw, parameter), for z by (draw, free parameter)."""
-        step = SCORES[1] - SCORES[0]
-        place = np.minimum(np.maximum(z - SCORES[0], 0) / step, len(SCORES) - 1.001)
-        knot = place.astype(np.intp)
-        t, c = (place - knot) * step, self._cubics[self._columns, knot]
-        thetas = np.empty((len(z), len(self.free)))
-        thetas[:] = self._fixed
-        thetas[:, self.free] = np.exp(((c[..., 0] * t + c[..., 1]) * t + c[..., 2]) * t + c[..., 3])
-        return thetas
+        return _quantiles(
+            np.ascontiguousarray(z), self._fixed, self._cubics, SCORES[0], SCORES[1] - SCORES[0]
+        )
 
     def near(self, theta: Array) -> Array:
         """Scores that give about these values, or the nearest that the priors find plausible."""

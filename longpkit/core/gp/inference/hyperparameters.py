@@ -5,10 +5,11 @@ from zlib import crc32
 
 import numpy as np
 
+from longpkit.core.gp.inference.ccd import ccd_design
 from longpkit.core.gp.inference.crossval import CrossValidation, Scheme, Score
 from longpkit.core.gp.inference.density import Landscape
 from longpkit.core.gp.inference.importance import Cloud
-from longpkit.core.gp.inference.propagation import settled
+from longpkit.core.gp.inference.propagation import corrections, settled
 from longpkit.core.gp.model.terms import Model
 from longpkit.core.gp.observations import Observations
 from longpkit.core.gp.solver.algebra import Array
@@ -47,6 +48,16 @@ class Inference:
             return self.validation.score(scheme, np.empty((1, 0)), np.ones(1), sampled=False)
         self.cloud.grow_to(points)
         return self.validation.score(scheme, *self._subset(points))
+
+    def densities(self, points: int | None = None) -> Array:
+        """By (LOO or SCV, row), from about so many posterior points, or else from the CCD."""
+        schemes: tuple[Scheme, ...] = ("loo", "scv")
+        if points:
+            scores = [self.score(scheme, points) for scheme in schemes]
+        else:
+            design = ccd_design(self.landscape)
+            scores = [self.validation.score(scheme, *design, sampled=False) for scheme in schemes]
+        return [score.density for score in scores] + corrections(self.landscape)
 
     def _subset(self, points: int) -> tuple[Array, Array]:
         """Points kept with a chance that grows with their weight. Each keeps its lot, so a larger

@@ -14,7 +14,7 @@ from longpkit.core.progress import Progress
 CHAINS = 4
 MAX_ROUNDS = 4
 CONVERGED, DOUBTFUL = 1.1, 1.2
-WARM_UP = 20
+WARM_UP, LONGEST = 20, 2.5
 JUMPS_PER_STEP = 8
 BATCH = 3000
 _AXES = {"chain_axis": 0, "draw_axis": 1}
@@ -33,12 +33,17 @@ def verdict(rhat: float) -> str:
     return "converged" if rhat <= CONVERGED else "doubtful" if rhat <= DOUBTFUL else "not converged"
 
 
+def first_size(cloud: Cloud) -> int:
+    """The effective number of weighted points from which the chains' proposal is learned."""
+    return 20 * cloud.landscape.dimensions + 60
+
+
 def sample(cloud: Cloud, ess: float, progress: Progress) -> Chains:
     """Sample until every parameter has the bulk ESS and R-hat ≤ 1.1, for at most four rounds."""
     dimensions = cloud.landscape.dimensions
     if not dimensions:
         return Chains(np.empty((CHAINS, 1, 0)), np.empty(0), np.empty(0))
-    cloud.grow_to(20 * dimensions + 60)
+    cloud.grow_to(first_size(cloud))
     cloud.adapt()
     center = cloud.landscape.summit.center
     state = center + 2 * (cloud.propose(CHAINS) - center)
@@ -61,6 +66,8 @@ def sample(cloud: Cloud, ess: float, progress: Progress) -> Chains:
             length = int(z.shape[1] * max(wanted - 1, 0.25))
         if round_number == MAX_ROUNDS - 1:
             length = 2 * length + z.shape[1]
+        # One stuck chain can make the effective size look tiny. Past this, sampling on is waste.
+        length = min(length, int(LONGEST * ess))
     return chains
 
 

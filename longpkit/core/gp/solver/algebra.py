@@ -2,7 +2,8 @@
 
 Blocks are stored as packed lower triangles. With B = LLᵀ, W = L⁻¹U and I + WᵀW = CCᵀ, Woodbury's
 identity gives K⁻¹ = L⁻ᵀ(I - VVᵀ)L⁻¹ for V = WC⁻ᵀ, at a cost linear in the number of subjects.
-Numba's cache does not notice edits to other files, so touch `many.py` after editing this one.
+Numba's cache does not notice edits to other files, so after editing this one, touch the others
+that use `compiled`.
 """
 
 from typing import NamedTuple
@@ -255,7 +256,7 @@ def whiten(blocks: Blocks, packed: Array, matrix: Array) -> None:
 
 
 @compiled
-def _gram_factor(matrix: Array, ridge: float) -> tuple[Array, float]:
+def gram_factor(matrix: Array, ridge: float) -> tuple[Array, float]:
     """The packed Cholesky factor of matrixᵀ matrix + ridge I, and its log determinant."""
     rows, size = matrix.shape
     packed = np.zeros(size * (size + 1) // 2)
@@ -303,7 +304,7 @@ def _factorise(
         for i in range(rows):
             for j in range(len(turned)):
                 turned[j, i] = columns[i, j]
-        dense, _ = _gram_factor(turned, jitter)
+        dense, _ = gram_factor(turned, jitter)
         columns = np.zeros((rows, turned.shape[1]))
         for i in range(rows):
             for j in range(i + 1):
@@ -313,7 +314,7 @@ def _factorise(
     packed, block_determinants = block_factors(pairs, blocks, theta, jitter)
     whiten(blocks, packed, columns)
     # With y as the last column, the factor's last entry is √(1 + yᵀK⁻¹y).
-    core, log_determinant = _gram_factor(columns, 1.0)
+    core, log_determinant = gram_factor(columns, 1.0)
     log_determinant -= np.log(core[-1])
     for value in block_determinants:
         log_determinant += value
