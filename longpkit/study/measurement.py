@@ -8,7 +8,7 @@ import pandas as pd
 from longpkit.errors import InputError, unknown
 from longpkit.notes import Notes
 from longpkit.study.amounts import MANY, are_shares, are_whole, size_factors, why_not_counts
-from longpkit.study.compositions import centred_log_ratios, counts_behind
+from longpkit.study.compositions import are_multiples, centres, smallest
 from longpkit.study.dropout import Dropout, learn_dropout
 from longpkit.study.preparation import Scale, often_observed, prepare_targets
 from longpkit.study.sample_sheet import SampleSheet
@@ -26,6 +26,7 @@ class Measurement:
         dropout: How values go missing when they are low, if they do.
         log: The log that was taken of the targets, if any.
         measured: By sample, False if it has no value at all among several targets.
+        divisors: For proportions, by sample: the smallest share, or the centre.
     """
 
     likelihood: str = "student"
@@ -35,12 +36,21 @@ class Measurement:
     dropout: Dropout | None = field(default=None, repr=False)
     log: str = ""
     measured: np.ndarray | bool = field(default=True, repr=False)
+    divisors: np.ndarray | None = field(default=None, repr=False)
+
+    def modelled(self, values: np.ndarray) -> np.ndarray:
+        """Values by (target, sample), with proportions as counts or as centred log ratios."""
+        if self.divisors is None:
+            return values
+        if self.size_factors is not None:
+            return (values / self.divisors).round()
+        return np.log2(np.where(values > 0, values / self.divisors, np.nan))
 
 
 def measure(
     targets: pd.DataFrame, sheet: SampleSheet, scale: Scale, limited: bool, notes: Notes
 ) -> tuple[pd.DataFrame, Measurement]:
-    """The targets as they are modelled, and what they are. `limited` says that some cells were
+    """The targets after any log, and what they are. `limited` says that some cells were
     marked as beyond the assay's range."""
     settings, values = sheet.preparation, targets.to_numpy()
     free = settings.log in ("auto", "none") and not settings.pseudocount
@@ -50,12 +60,12 @@ def measure(
     if asked and not free:
         raise InputError("`exposure` and `trials` are for counts. Remove `log` and `pseudocount`.")
     if settings.log == "clr" or (free and not asked and _are_proportions(values, sheet)):
-        targets, found = _as_ratios(targets)
+        found = _as_ratios(values)
     elif asked or (
         free and not limited and scale != "log" and (scale == "count" or are_whole(values))
     ):
         found = _as_whole_numbers(values, sheet, scale, found, exposure)
-    if found.likelihood == "student" and not found.log:
+    if found.likelihood == "student" and found.divisors is None:
         prepared, log = prepare_targets(targets, settings, scale, notes)
         found = replace(found, log=log)
         targets, found = prepared, _with_gaps(prepared, values, sheet, found, limited)
@@ -70,24 +80,23 @@ def _are_proportions(values: np.ndarray, sheet: SampleSheet) -> bool:
     return sheet.preparation.log == "auto" and are_shares(values) and np.nanmax(values) > 0
 
 
-def _as_ratios(targets: pd.DataFrame) -> tuple[pd.DataFrame, Measurement]:
-    values = targets.to_numpy()
+def _as_ratios(values: np.ndarray) -> Measurement:
     if (values < 0).any() or values.shape[1] < 2:
         raise InputError('`log = "clr"` needs two or more targets, and no negative values.')
-    if values.shape[1] >= MANY and (counts := counts_behind(values)) is not None:
+    least = smallest(values)
+    if values.shape[1] >= MANY and are_multiples(values):
         reason = (
-            "the targets are proportions of counts. The counts were recovered from each sample's "
-            "smallest share, and are compared with the targets that do not change"
+            "the targets are proportions of counts. The counts are recovered from each sample's "
+            "smallest share, and compared with the targets that do not change"
         )
-        found = Measurement("negative_binomial", reason, size_factors(counts))
-        return pd.DataFrame(counts, targets.index, targets.columns), found
-    ratios, limits = centred_log_ratios(values)
-    reason = "the targets are proportions, which became centred log2 ratios"
-    found = Measurement(reason=reason, log="log2")
+        depth = size_factors((values / least[:, None]).round())
+        return Measurement("negative_binomial", reason, depth, divisors=least)
+    centre = centres(values)
+    found = Measurement(reason="the targets are proportions, modelled as centred log2 ratios")
     if (values == 0).any():
-        reason += ". A zero counts as below its sample's smallest share"
-        found = Measurement("censored", reason, dropout=Dropout(limits), log="log2")
-    return pd.DataFrame(ratios, targets.index, targets.columns), found
+        reason = f"{found.reason}. A zero counts as below its sample's smallest share"
+        found = Measurement("censored", reason, dropout=Dropout(np.log2(least / centre)))
+    return replace(found, divisors=centre)
 
 
 def _as_whole_numbers(

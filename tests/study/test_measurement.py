@@ -101,8 +101,13 @@ def test_gaps_by_whole_batch_say_nothing_even_among_low_targets():
 def test_few_proportions_become_centred_log_ratios():
     shares = np.random.default_rng(5).dirichlet(np.full(6, 3.0), 96)
     logs = np.log2(shares)
-    np.testing.assert_allclose(study_of(100 * shares).targets, logs - logs.mean(1, keepdims=True))
-    np.testing.assert_allclose(study_of(shares, log="none").targets, shares)
+    for study, wanted, unit in [
+        (study_of(100 * shares), logs - logs.mean(1, keepdims=True), "log2"),
+        (study_of(shares, log="none"), shares, "as measured"),
+    ]:
+        data = lk.fit(study, "p2", "categorical(id)", method="ccd").data
+        np.testing.assert_allclose(data.values, wanted[:, 2])
+        assert data.unit == unit
 
 
 def test_an_exposure_must_be_positive():

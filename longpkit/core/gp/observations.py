@@ -69,7 +69,7 @@ class Observations:
     ) -> Observations:
         """Checked for a fit with these kernels."""
         found = cls.unchecked(study, target, kernels, likelihood)
-        found._check(study.target(target))
+        found._check(len(study.samples))
         return found
 
     @classmethod
@@ -97,7 +97,7 @@ class Observations:
         design = design_under(study, kernels)
         samples = completed(study.samples, design, study.subject, study.time)
         numbers = pd.Series(np.arange(len(samples), dtype=float), samples.index)
-        unit = likelihood.unit or study.unit or AS_GIVEN
+        unit = likelihood.unit_in(study) or AS_GIVEN
         return cls(
             samples, numbers, study.subject, study.time, design, unit=unit, likelihood=likelihood
         )
@@ -112,16 +112,17 @@ class Observations:
         LonGP throughout. Otherwise the value was not recorded, and the term takes its average."""
         return bool(model.preset) or name == self.subject or self.design[name].gap_is_absence
 
-    def _check(self, given: pd.Series) -> None:
-        name, values = f"The target {self.target!r}", given.dropna()
+    def _check(self, total: int) -> None:
+        assert self.cells is not None
+        name, values = f"The target {self.target!r}", self.cells.exact[self.side == 0]
         if len(values) < MIN_VALUES:
             raise InputError(
-                f"{name} has only {len(values)} of {len(given)} values; a fit needs at least "
+                f"{name} has only {len(values)} of {total} values; a fit needs at least "
                 f"{MIN_VALUES}. Leave it out."
             )
         if not np.isfinite(values).all():
             raise InputError(f"{name} has infinite values, as the log of 0 gives. Empty them.")
-        if np.ptp(values) <= 1e-12 * values.abs().max():
+        if np.ptp(values) <= 1e-12 * abs(values).max():
             raise InputError(f"{name} is constant, so there is nothing to explain. Leave it out.")
         if np.ptp(self.subjects[self.side == 0]) == 0:
             raise InputError(f"{name} was measured in only one subject; a fit needs two or more.")

@@ -49,11 +49,10 @@ def screen(
     check_jobs(jobs)
     candidates = Candidates(study, Options(covariates=covariates, **settings))
     options, likelihood = candidates.options, candidates.likelihood
-    values = study.targets.to_numpy(float).T
+    cells = likelihood.cells(study, slice(None))
     layout = Observations.of_design(study, candidates.kernels, likelihood)
-    usable = fittable(values, layout.subjects)
+    usable = fittable(cells.exact, layout.subjects)
     ids = study.targets.columns[usable]
-    cells = likelihood.cells(study, np.flatnonzero(usable))
     why = explain_likelihood(study, options)
     found = Screen.alone(study.samples.index, options.covariates, likelihood.name, why)
     with one_thread():
@@ -62,7 +61,7 @@ def screen(
         questions = [question for question in questions if question.testable]
         enough = len(ids) >= MIN_TARGETS and layout.subjects.max() + 1 >= MIN_SUBJECTS
         if questions and enough and not options.preset:
-            source = Source(likelihood, cells, bases)
+            source = Source(likelihood, cells if usable.all() else cells.at(usable), bases)
             pooled = Pooled(bases, source, questions, random_stream(options.seed, "screen"))
             tables = [
                 table.assign(target=ids)
@@ -79,9 +78,7 @@ def screen(
                 names = [q.name for q in questions if q.name not in candidates.untestable(data)]
                 model = candidates.model([*candidates.forced, *names])
                 tables.append(lone_tests(model, data, names, options.seed).assign(target=target))
-    seen = np.zeros(values.shape, bool)
-    seen[usable] = np.isfinite(cells.value)
-    details = _details(tables, study, candidates, layout, seen.T)
+    details = _details(tables, study, candidates, layout, np.isfinite(cells.value).T)
     rates = details.groupby("covariate")["probability"].mean().dropna().to_dict()
     if len(found.chances):  # Only the findings' are worth keeping.
         kept = details[details["q"] <= KEPT].set_index(["covariate", "target"]).index

@@ -27,6 +27,11 @@ class Cells(NamedTuple):
         filled = [*others, *(1.0, 0, 0.0, 0.0)[len(others) :]]
         return cls(value, *(np.broadcast_to(part, value.shape) for part in filled))
 
+    @property
+    def exact(self) -> Array:
+        """The values, with NaN where they are censored."""
+        return np.where(self.side == 0, self.value, np.nan)
+
     def at(self, *index: Array | slice | int) -> Cells:
         return Cells(*(part[index] for part in self))
 
@@ -69,7 +74,12 @@ class Likelihood:
 
     def cells(self, study: Study, columns: Array | slice) -> Cells:
         """The targets at these positions, by (target, row)."""
-        return Cells.of(study.targets.iloc[:, columns].to_numpy(float).T)
+        values = study.targets.iloc[:, columns].to_numpy(float).T
+        return Cells.of(study.measurement.modelled(values))
+
+    def unit_in(self, study: Study) -> str:
+        """The unit of the latent values, or "" if it is that of the measurements."""
+        return self.unit or ("log2" if study.measurement.divisors is not None else study.unit)
 
     def shown(self, cells: Cells) -> Array:
         """Each cell in the latent value's units, for figures and for standardising."""

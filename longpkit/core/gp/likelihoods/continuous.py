@@ -29,10 +29,16 @@ _SLIPS = 1e-4
 
 
 class Gaussian(Likelihood):
-    """The solver's own noise, which needs no sites."""
+    """The solver's own noise, which needs no sites. It takes `study.targets` as they are."""
 
     name = "gaussian"
     summary = "normal noise"
+
+    def cells(self, study: Study, columns: Array | slice) -> Cells:
+        return Cells.of(study.targets.iloc[:, columns].to_numpy(float).T)
+
+    def unit_in(self, study: Study) -> str:
+        return study.unit
 
 
 class Student(Likelihood):
@@ -107,7 +113,7 @@ class Censored(Student):
 
     def shown(self, cells: Cells) -> Array:
         """A censored cell stands at its limit, but not far beyond the measured values."""
-        exact = np.where(cells.side == 0, cells.value, np.nan)
+        exact = cells.exact
         low, high = (end.reduce(exact, axis=-1, keepdims=True) for end in (np.fmin, np.fmax))
         margin = np.nan_to_num((high - low) / 3, nan=0)
         return np.where(np.isnan(low), np.nan, cells.value.clip(low - margin, high + margin))
