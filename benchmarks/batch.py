@@ -121,7 +121,7 @@ def index(plan: Plan, scratch: Path, rows: int = 20_000) -> None:
     few = lk.run(
         plan.study,
         scratch / "few",
-        targets=plan.targets[:8],
+        targets=plan.targets[:2],
         reports=False,
         quiet=True,
         **plan.options,
@@ -137,13 +137,15 @@ def index(plan: Plan, scratch: Path, rows: int = 20_000) -> None:
     details = details[: rows * len(plan.covariates)].assign(
         target=np.repeat(names, len(plan.covariates))
     )
-    screen = replace(few.screen, details=details)
+    record = replace(few.screen.recorded, labels=study.labels)
+    screen = replace(few.screen, details=details, record=record)
     (scratch / "reports").mkdir()
     for name in names:
         (scratch / "reports" / f"{name}.html").touch()
     times: dict[str, list[float]] = {}
     large, files = make_plan(study, None, plan.options), dict(zip(names, names, strict=True))
     run = lk.Run(scratch, timed(times, "dataset", make_dataset, large, screen, records, {}, files))
+    run.screen = screen
     timed(times, "contexts", lambda: [run.context(name) for name in names])
     timed(times, "NetCDF", netcdf_bytes, run.dataset)
     timed(times, "CSV", results_csv, run)
@@ -158,9 +160,16 @@ def index(plan: Plan, scratch: Path, rows: int = 20_000) -> None:
         actions = {
             "open": lambda: page.goto((scratch / "index.html").as_uri()),
             "sort": lambda: page.evaluate("document.querySelector('[data-first]').click()"),
-            "search": lambda: page.fill("#search", "T199"),
+            "filter": lambda: page.locator(".effects select").first.select_option(""),
+            "search": lambda: page.locator(".effects input").first.fill("T1"),
+            "sort names": lambda: page.evaluate("document.querySelector('[data-key]').click()"),
+            "sort every target": lambda: page.evaluate(
+                "targets.querySelector('[data-first]').click()"
+            ),
+            "search every target": lambda: page.fill("#search", "T199"),
         }
         spent, times = 0.0, {}
+        page.set_viewport_size({"width": 390, "height": 800})
         for name, action in actions.items():
             action()
             page.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")

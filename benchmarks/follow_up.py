@@ -19,7 +19,7 @@ from screen import ARM, rows_of, show
 
 import longpkit as lk
 
-FIRST_SEED = 8000
+FIRST_SEED = 9000
 
 app = typer.Typer(help=__doc__)
 

@@ -13,7 +13,7 @@ from longpkit.notes import show_q
 from longpkit.plots.overviews import DIRECTIONS, along_label
 from longpkit.plots.scene import with_unit
 from longpkit.plots.style import Plot, compact_png
-from longpkit.reports.findings import BASES, show_size
+from longpkit.reports.findings import BASES, contrast_in_words, show_size
 from longpkit.reports.supplement import findings_table, pattern_names
 
 MOST_SETS, MOST_WITHOUT_SCRIPTS = 20, 100
@@ -38,7 +38,9 @@ def answer(
     if len(table) > 1:
         drawn["patterns"] = image(found.plot("patterns", name, title=""))
     return {
-        "contrasts": list(rows["contrast"].unique()),
+        "contrasts": [
+            contrast_in_words(r) for r in rows.drop_duplicates("contrast").to_dict("records")
+        ],
         "along": along_label(found, rows) if len(rows) else "",
         "unit": (unit := found.recorded.facts["unit"]),
         "base": BASES.get(unit),

@@ -83,6 +83,17 @@ def describe(result: Selection | Fit, context: Mapping[str, Any]) -> list[str]:
     return [*sentences, rest]
 
 
+def contrast_in_words(effect: Mapping[str, Any]) -> str:
+    """What an effect's size compares."""
+    name, sides = effect["covariate"], (effect["first"], effect["second"])
+    if effect["over"] != name:
+        return compared(name, *sides)
+    if sides[0] == "after":
+        return "after the event minus before it"
+    first, second = (side.replace("at ", f"at {name} ", 1) for side in sides)
+    return f"the mean {first} minus that {second}"
+
+
 def size_in_words(effect: Mapping[str, Any]) -> str:
     """A row of a fit's `described`. Where the sign changes the peak leads, as the size hides it."""
     name, over = effect["covariate"], effect["over"]
@@ -90,11 +101,7 @@ def size_in_words(effect: Mapping[str, Any]) -> str:
     ends = " to ".join(show_size(effect[end]) for end in ("lower", "upper"))
     size = f"{show_size(effect['size'])}{unit} (95% interval {ends})"
     peak = f"{show_size(effect['peak'])}{unit} at {over} {effect['peak_at']:.3g}"
-    contrast = compared(name, effect["first"], effect["second"])
-    if over == name:
-        contrast = f"the mean {effect['first']} minus that {effect['second']}"
-    if effect["first"] == "after" and over == name:
-        contrast = "after the event minus before it"
+    contrast = contrast_in_words(effect)
     shape, average = (
         shape_of(np.array(effect["curve"]), over != name),
         " on average" * (over != name),

@@ -7,6 +7,7 @@ from scipy.sparse import csr_array
 
 from longpkit.core.gp.evidence.bases import span
 from longpkit.core.gp.solver.algebra import Array
+from longpkit.core.screen.factors import MOST_FACTORS
 from longpkit.core.screen.pooled import Pooled
 
 MOST_TARGETS, _PROBES, _QUANTILES = 1200, 200, 4000
@@ -30,9 +31,10 @@ def pilot_variances(pooled: Pooled) -> tuple[Array, Array, Array]:
     panel, scores = pooled.structure.panel.take(some), pooled.structure.scores
     calm, wild = (pooled.residuals.filled(each) for each in (panel, pooled.panel.take(some)))
     hidden, seen = np.hstack([scores, pooled.visits]), panel.weights == 1
-    parts, left = _by_moments(pooled, calm, hidden, panel.sample_noise)
+    parts, left = _by_moments(pooled, calm * panel.sd[:, None], hidden, panel.sample_noise)
+    left /= panel.sd[:, None]
     # Filled cells vary too little, and a study with the same gaps has that much less to go on.
-    parts *= (panel.sd / seen.mean(1).clip(0.05))[:, None] ** 2
+    parts /= seen.mean(1, keepdims=True).clip(0.05) ** 2
     scale = np.sqrt((left**2 * seen).sum(1) / seen.sum(1).clip(1)).clip(1e-9)
     noise = np.abs((left + (wild - calm) / np.sqrt(panel.sample_noise)) / scale[:, None])[seen]
     tails = np.quantile(noise, (np.arange(_QUANTILES) + 0.5) / _QUANTILES)
@@ -72,5 +74,24 @@ def _by_moments(
     apart = np.array([visits.max() > 1, visits.max() > 2, True])
     scale = expected.sum(1) + 1e-9 * expected.sum()
     matrix = expected * apart / scale[:, None]
+
+    def solved(sums: Array) -> Array:
+        return np.array([nnls(matrix, row / scale)[0] for row in sums]).reshape(-1, 3)
+
     observed, left = squares(y)
-    return np.array([nnls(matrix, row / scale)[0] for row in observed]).reshape(-1, 3), left
+    if len(parts := solved(observed)) > MOST_FACTORS:
+        typical = (parts / parts.sum(1, keepdims=True).clip(1e-300)).mean(0)
+        alike = solved(squares(np.tensordot(np.sqrt(typical), probes, 1))[0])
+        parts = _steadied(parts, alike, typical, np.array([1, 0.5, 1 / visits.mean()]))
+    return parts, left
+
+
+def _steadied(parts: Array, alike: Array, truth: Array, weights: Array) -> Array:
+    """Estimates from few subjects scatter, and most fall short, so the luckiest targets would look
+    easy. `alike`, the estimates for targets that all have the `truth`, show by how much."""
+    logs, errors = (
+        np.log((parts @ weights).clip(1e-30)),
+        np.log(alike @ weights / (truth @ weights) + 1e-12),
+    )
+    kept = np.sqrt(max(1 - errors.var() / logs.var(), 0))
+    return parts * np.exp((kept - 1) * (logs - logs.mean()) - errors.mean())[:, None]
