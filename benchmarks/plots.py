@@ -10,15 +10,20 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from timeit import repeat
 
 import numpy as np
 import pandas as pd
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
 from threadpoolctl import threadpool_limits
 
 import longpkit as lk
 from longpkit.plots.catalogue import kinds_for
 from longpkit.plots.priors import plot_prior
 from longpkit.plots.progression import PLOTS
+from longpkit.plots.raster import pixels
+from longpkit.plots.sheet import Sheet
 from longpkit.plots.style import Plot, compact_png
 from longpkit.plots.trajectories import plot_trajectories
 
@@ -71,6 +76,34 @@ def measure_progression(subjects: int, biomarkers: int) -> pd.Series:
     return pd.Series({k: "{:.2f} s, {:.0f} KB".format(*np.median(r, 0)) for k, r in runs.items()})
 
 
+def measure_layouts() -> pd.Series:
+    """Eight labelled panels, from nothing to pixels, by matplotlib's layouts and by ours."""
+    x = np.linspace(0, 60, 50)
+
+    def library(subfigures: bool) -> None:
+        figure = Figure((9, 6), 100, layout="constrained")
+        parts = figure.subfigures(2) if subfigures else []
+        rows = [part.subplots(1, 4, sharey=True) for part in parts]
+        for axes in np.ravel(rows or figure.subplots(2, 4, sharey="row")):
+            axes.plot(x, np.sin(x))
+            axes.set(title="age", xlabel="age")
+        FigureCanvasAgg(figure).draw()
+
+    def ours(cached_type: bool) -> None:
+        sheet = Sheet("")
+        for place, axes in enumerate(sheet.panels(8, 4, 230)):
+            axes.plot(x, np.sin(x))
+            sheet.title(axes, "age")
+            sheet.scale(axes, "x", (0, 60), "age")
+            sheet.scale(axes, "y", (-1, 1), None if place % 4 else "")
+        pixels(sheet.finish(), 100) if cached_type else FigureCanvasAgg(sheet.finish()).draw()
+
+    ways = {"constrained": partial(library, False), "subfigures": partial(library, True)}
+    ways |= {"sheet": partial(ours, False), "sheet and raster": partial(ours, True)}
+    timed = {k: repeat(way, timer=time.process_time, number=1, repeat=9) for k, way in ways.items()}
+    return pd.Series({name: f"{np.median(times):.3f} s" for name, times in timed.items()})
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
@@ -78,8 +111,11 @@ def main() -> None:
     )
     parser.add_argument("--targets", default="", help="its targets, separated by commas")
     parser.add_argument("--progression", action="store_true", help="DP-MoSt's figures instead")
+    parser.add_argument("--layout", action="store_true", help="ours against matplotlib's instead")
     options, table = parser.parse_args(), {}
-    if options.progression:
+    if options.layout:
+        table = {"8 panels": measure_layouts()}
+    elif options.progression:
         table = {f"{n} × {k}": measure_progression(n, k) for n, k in [(50, 5), (1000, 20)]}
     elif options.analysis:
         analysis = lk.read_analysis(options.analysis)

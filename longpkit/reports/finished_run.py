@@ -83,7 +83,7 @@ class Run:
 
     @cached_property
     def gene_sets(self) -> pd.DataFrame | None:
-        """If the run was given gene sets: each one's test, by covariate and pattern."""
+        """If the run was given gene sets: the test of each that holds a finding."""
         if "gene_sets" not in self.dataset.attrs:
             return None
         return unpack_frame(xr.Dataset(attrs={"table": self.dataset.attrs["gene_sets"]}))

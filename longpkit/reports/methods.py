@@ -44,7 +44,7 @@ def methods_paragraph(result: Screen | Run, gene_sets: GeneSets | None = None) -
     found = screen_of(result)
     sentences = [*_data(found), *_model(found), *_tests(found)]
     if isinstance(result, Run) and gene_sets is None:
-        gene_sets = result.about.get("gene_sets")
+        gene_sets = result.dataset.attrs.get("gene_set_file")
     if gene_sets is not None:
         sentences += _gene_sets(found, gene_sets)
     if isinstance(result, Run):
@@ -97,6 +97,8 @@ def _data(found: Screen) -> Iterator[str]:
 def _term(name: str, table: dict[str, Any]) -> str:
     notes = [_KERNELS.get(table["kernel"], table["kernel"])]
     notes += [f"{key} {table[key]:g}" for key in ("period", "steepness") if table.get(key)]
+    notes += ["in only some subjects; Timonen et al. 2021"] * bool(table.get("heterogeneous"))
+    notes += ["with an uncertain onset; Timonen et al. 2021"] * bool(table.get("onset"))
     return f"{name} ({', '.join(notes + ['adjusted for, not tested'] * table['force'])})"
 
 
@@ -119,7 +121,7 @@ def _model(found: Screen) -> Iterator[str]:
     if factors := found.factors.shape[1]:
         yield (
             f"We estimated {count(factors, 'hidden factor')} from what the design left unexplained "
-            "(after Wang et al. 2017), and allowed for them in every test"
+            "(after Wang et al. 2017), which entered every test"
             + f" but that of {facts['time']}" * (facts["time"] in found.covariates)
             + "."
         )

@@ -8,6 +8,7 @@ import pandas as pd
 from longpkit.core.gp.effects import COLUMNS, HIT
 from longpkit.core.screen.follow_up import FollowUp
 from longpkit.core.screen.screened import Screen
+from longpkit.core.storage import pack_frame
 from longpkit.errors import InputError
 from longpkit.files import write_whole
 from longpkit.io.gene_sets import GeneSets, read_gene_sets
@@ -60,6 +61,15 @@ def gene_set_table(found: FollowUp, gene_sets: GeneSets) -> pd.DataFrame:
     if not tables:
         return pd.DataFrame(columns=["covariate", "set", "pattern", "found", "p", "q"])
     return pd.concat(tables, names=["covariate"]).reset_index(0).reset_index(drop=True)
+
+
+def gene_set_attrs(found: FollowUp, gene_sets: GeneSets | None) -> dict[str, str]:
+    """What a run's dataset keeps of its gene sets: those that hold a finding, and their file."""
+    if gene_sets is None:
+        return {}
+    table = pack_frame(gene_set_table(found, gene_sets).query("found > 0")).attrs["table"]
+    name = Path(gene_sets).name if isinstance(gene_sets, str | Path) else ""
+    return {"gene_sets": table, "gene_set_file": name}
 
 
 def supplement_sheets(found: FollowUp, sets: pd.DataFrame | None) -> dict[str, pd.DataFrame]:

@@ -65,8 +65,9 @@ def _by_moments(
         left -= left @ fixed @ fixed.T
         means = left @ members / visits
         left -= means[:, subjects]
+        within = left if visits.max() > 1 else means[:, subjects]
         smooth = sum(((left * bump @ members) ** 2).sum(1) for bump in bumps.T)
-        return np.column_stack([(means**2).sum(1), smooth, (left**2).sum(1)]), left
+        return np.column_stack([(means**2).sum(1), smooth, (left**2).sum(1)]), within
 
     probes = unit_parts(subjects, times, root**2, _PROBES, np.random.default_rng(0))
     expected = np.column_stack([squares(part)[0].mean(0) for part in probes])

@@ -126,6 +126,14 @@ def test_power_is_that_of_a_test_with_the_true_variances(found, monkeypatch):
         assert ideal - 0.2 <= power <= ideal + 0.05
 
 
+def test_power_needs_neither_subjects_nor_a_clock(monkeypatch):
+    monkeypatch.setattr("longpkit.core.screen.power._SAMPLES_SPENT", 0)
+    values = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 60))).add_prefix("p")
+    pilot = lk.screen(lk.Study(pd.DataFrame({"arm": ["drug", "placebo"] * 15}), values))
+    # A z of 3.87 against a cut near 2.85.
+    assert pilot.power("arm", 1, subjects=60)["power"].item() == pytest.approx(0.84, abs=0.15)
+
+
 def test_anndata_has_the_values_that_fits_see_and_can_be_saved(found, tmp_path):
     study, _, hidden = screened()
     found.to_anndata(study).write_h5ad(tmp_path / "study.h5ad")
