@@ -17,6 +17,7 @@ from longpkit.core.screen.screened import Screen
 from longpkit.errors import InputError, unknown
 from longpkit.notes import show_q
 from longpkit.plots.curves import Curve, Request, trace
+from longpkit.plots.fonts import NORMAL, text_width
 from longpkit.plots.marks import CLEAR_NOTE, Z95, draw_contrast, draw_curves, extent, mark_clear
 from longpkit.plots.overviews import along_label, contrast_label, names_of
 from longpkit.plots.printing import new_sheet, printable
@@ -115,7 +116,9 @@ def _grid(
         raise InputError(f"columns must be a whole number from 1 to 6, not {columns!r}.")
     panels = sheet.panels(len(rows), columns, 170 if len(rows) > 1 else 300, gap=48)
     for axes, name, q in zip(panels, names_of(found, rows["target"]), rows["q"], strict=True):
-        sheet.title(axes, sheet.named(name), "" if q != q else f"q = {show_q(q)}")
+        name, aside = sheet.named(name), f"q = {show_q(q)}"
+        fits = text_width(f"{name} ({aside})", NORMAL) <= sheet.box(axes)[2]
+        sheet.title(axes, name, aside if fits and not np.isnan(q) else "")
     return panels, columns
 
 

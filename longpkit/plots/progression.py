@@ -86,12 +86,8 @@ def memberships(course: Progression) -> Plot:
 def shifts(course: Progression) -> Plot:
     """Where each subject's follow-up lies on the disease axis, with its 95% interval."""
     sheet = new_sheet("Where each subject is in the disease")
-    sheet.key(
-        [
-            *group_key(course),
-            ("", INK, "dot and thick line: first visit, with its 95% interval; thin: follow-up"),
-        ]
-    )
+    sheet.key(group_key(course))
+    sheet.note("Dot and thick line: the first visit, with its 95% interval. Thin: the follow-up.")
     visits = course.visits
     times = visits.table[visits.time].groupby(visits.table[visits.subject].to_numpy(), sort=False)
     first = times.min().to_numpy()
