@@ -11,9 +11,9 @@ from longpkit.plots import (
     components,
     contrasts,
     grids,
+    leftovers,
     overviews,
     priors,
-    residuals,
     summaries,
     trajectories,
 )
@@ -77,7 +77,7 @@ KINDS = {
         "Residuals",
         "The model suits the data if the dots scatter evenly round zero in the first two panels "
         "and follow the line in the third.",
-        residuals.plot_residuals,
+        leftovers.plot_residuals,
     ),
     "diagnostics": Kind(
         "MCMC diagnostics",
