@@ -80,6 +80,7 @@ def run(
     preset: Annotated[str | None, typer.Option(help="longp is the published method.")] = None,
     reports: Annotated[bool, typer.Option(help="Write a report for each target.")] = True,
     template: Annotated[Path | None, typer.Option(help="Your own report notebook.")] = None,
+    gene_sets: Annotated[Path | None, typer.Option(help="Test the sets of this GMT file.")] = None,
     scheduler: Annotated[
         str | None, typer.Option(help="Work on the Dask scheduler here.", metavar="ADDRESS")
     ] = None,
@@ -100,6 +101,7 @@ def run(
         "template": template,
         "replace": replace,
         "screen_only": screen_only,
+        "gene_sets": gene_sets,
         **({"preset": preset} if preset else {}),
     }
     with _resumable():

@@ -21,12 +21,14 @@ from longpkit.core.screen.screening import screen
 from longpkit.core.storage import netcdf_bytes
 from longpkit.errors import InputError
 from longpkit.io.analysis import Analysis
+from longpkit.io.gene_sets import GeneSets, read_gene_sets
 from longpkit.notes import count
 from longpkit.options import check_jobs
 from longpkit.reports import run_files
 from longpkit.reports.downloads import effects_csv, results_csv, results_workbook
 from longpkit.reports.finished_run import Run, study_dataset
 from longpkit.reports.index import index_page
+from longpkit.reports.supplement import gene_set_attrs
 from longpkit.study.study import Study
 
 if TYPE_CHECKING:
@@ -42,6 +44,7 @@ def run(
     screen_only: bool = False,
     reports: bool = True,
     template: str | Path | None = None,
+    gene_sets: GeneSets | None = None,
     client: Any = None,
     replace: bool = False,
     quiet: bool = False,
@@ -58,6 +61,7 @@ def run(
         screen_only: Stop after the screen, with its tables and index.
         jobs: How many local processes; by default one per core.
         template: A notebook to use for the reports, in place of the built-in one.
+        gene_sets: A GMT file or a dict, whose sets are tested for an excess of findings.
         client: A Dask `Client`, or a scheduler's address, to work there instead.
         replace: Discard results of other data or settings, which are otherwise refused.
         quiet: Show no progress and no notes.
@@ -70,6 +74,8 @@ def run(
     if template is not None and not reports:
         raise InputError("A template is for reports. Leave it out, or turn reports on.")
     maker = _reports(template) if reports and not screen_only else None
+    if gene_sets is not None:
+        read_gene_sets(gene_sets)  # A bad file should not cost a screen.
     plan = make_plan(analysis, targets, options)
     say: Callable[[str], None] = (lambda _: None) if quiet else partial(print, file=sys.stderr)
     for sentence in [*(f"Caution: {warning}" for warning in plan.study.warnings), *plan.ignored]:
@@ -81,7 +87,9 @@ def run(
         closing(_workers(jobs, client, say)) as workers,
         open_folder(Path(folder).expanduser().absolute(), say) as store,
     ):
-        return _Runner(plan, store, workers, say, quiet, jobs).finish(maker, replace, screen_only)
+        return _Runner(plan, store, workers, say, quiet, jobs, gene_sets).finish(
+            maker, replace, screen_only
+        )
 
 
 def _reports(template: str | Path | None) -> Reports:
@@ -107,6 +115,7 @@ class _Runner:
     say: Callable[[str], None]
     quiet: bool
     jobs: int | None
+    gene_sets: GeneSets | None
     failures: dict[str, str] = field(default_factory=dict)
 
     def finish(self, reports: Reports | None, replace: bool, screen_only: bool) -> Run:
@@ -153,7 +162,7 @@ class _Runner:
             self.say(f"Screening {count(len(plan.fingerprints), 'target')}.")
             stored = screen(plan.whole, jobs=self.jobs, **plan.options)
             store.save_screen(stored, plan.screen_stamp)
-        self.screen = stored
+        self.screen, self.enriched = stored, gene_set_attrs(stored, self.gene_sets)
 
     def _stages(self) -> dict[str, list[str]]:
         """Most targets follow time, so its findings only lead the rest."""
@@ -204,7 +213,9 @@ class _Runner:
     def _publish(self) -> Run:
         plan, store = self.plan, self.store
         dataset = make_dataset(plan, self.screen, self.records, self.failures, store.files)
+        dataset.attrs |= self.enriched
         found = Run(store.path, dataset)
+        found.screen = self.screen
         kept = [t for t in plan.fingerprints if t in self.records or t in self.failures]
         store.publish(run_files.STUDY, netcdf_bytes(study_dataset(plan.study, kept)))
         store.publish(run_files.DATASET, netcdf_bytes(dataset))

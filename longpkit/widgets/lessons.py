@@ -9,9 +9,9 @@ import ipywidgets as w
 from longpkit.core.gp.model.kernels import Periodic, SquaredExponential, Warped
 from longpkit.core.gp.model.terms import Model
 from longpkit.datasets.proteins import demo_study
-from longpkit.plots.lessons import AGES, plot_kernel, plot_learning
 from longpkit.plots.priors import plot_prior
 from longpkit.plots.style import Plot
+from longpkit.plots.teaching import AGES, plot_kernel, plot_learning
 from longpkit.widgets.toolkit.pieces import FigureView, Message, field, panel, row, screen_png
 
 

@@ -22,7 +22,7 @@ SETS = {"planted": list(KINDS.index[:12]), "others": [f"P{n}" for n in range(50,
 @pytest.fixture(scope="module")
 def run(tmp_path_factory, run_here):
     folder = tmp_path_factory.mktemp("paper")
-    return run_here(screened()[0], folder, covariates=COVARIATES, screen_only=True)
+    return run_here(screened()[0], folder, covariates=COVARIATES, screen_only=True, gene_sets=SETS)
 
 
 @given(st.lists(st.text("=+-@ '(a1,\"", min_size=1), min_size=1))
@@ -69,8 +69,8 @@ def test_each_term_is_explained():
 
 def test_the_methods_say_what_was_done_and_no_more(run):
     study, found, _ = screened()
-    text = lk.methods_paragraph(run)
-    assert text == lk.methods_paragraph(found)
+    text = lk.methods_paragraph(found)
+    assert lk.methods_paragraph(lk.open_run(run.folder)) == lk.methods_paragraph(found, SETS)
     facts = ["200 targets in 168 samples from 24 subjects", "1 hidden factor ", "log2 scale"]
     facts += [f"{len(found.findings('arm'))} of 200 for arm", f"numpy {np.__version__}"]
     assert all(fact in text for fact in [*facts, "Nature Communications 10:1798"])
@@ -91,7 +91,8 @@ def test_the_index_links_its_volcano_keeps_its_state_and_fits_a_phone(run, chrom
         page.on("pageerror", problems.append)
         page.goto((run.folder / "index.html").as_uri())
         section = page.locator("section.effects", has=page.get_by_role("heading", name="arm"))
-        rows, hits = section.locator("tbody tr"), found.findings("arm").set_index("target")
+        assert "planted" in section.locator(".dataframe").inner_text()
+        rows, hits = section.locator(".rows tbody tr"), found.findings("arm").set_index("target")
         ids = lambda: section.locator("tbody [title]").evaluate_all("x => x.map(e => e.title)")  # noqa: E731
         assert ids() == list(hits.index[:10]) and rows.locator("polyline").count() == 10
         section.get_by_role("button", name="Fold change").click()

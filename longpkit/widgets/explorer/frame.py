@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from longpkit.widgets.explorer.export_page import ExportPage
     from longpkit.widgets.explorer.origin import Origin
     from longpkit.widgets.explorer.state import Exploration
+    from longpkit.widgets.explorer.study_page import StudyPage
     from longpkit.widgets.explorer.workbench import Workbench
 
 
@@ -52,10 +53,11 @@ class Explorer(w.Box):
         self.workbench: Workbench | None = None
         self.data_page: DataPage | None = None
         self.export_page: ExportPage | None = None
+        self.study_page: StudyPage | None = None
         self._form, self._loader = Form(self.message), Runner(self._failed)
         self._after_failure: Callable[[], None] = lambda: None
         self.pages = self._form.on(
-            w.ToggleButtons(options=["Data", "Explore", "Export"], value="Explore"),
+            w.ToggleButtons(options=["Data", "Explore", "Study", "Export"], value="Explore"),
             lambda _: self._show_page(),
         )
         self._about, self._body = styled(w.HTML(), "lk-grow lk-about"), column()
@@ -142,7 +144,8 @@ class Explorer(w.Box):
         tab = self.workbench.tabs.bar.value if self.workbench else None
         if self.workbench is not None:
             self.workbench.stop()
-        old = [page.box for page in (self.workbench, self.export_page) if page]
+        old = [page.box for page in (self.workbench, self.study_page, self.export_page) if page]
+        self.study_page = None
         self.export_page, self._keeper = None, Keeper(state.origin)
         with sharing_layout():
             self.workbench = Workbench(state, self._form, self._result_changed)
@@ -181,6 +184,8 @@ class Explorer(w.Box):
     def _result_changed(self) -> None:
         if self.export_page is not None and self.pages.value == "Export":
             self.export_page.sync()
+        if self.study_page is not None and self.pages.value == "Study":
+            self.study_page.sync()
 
     def _show_page(self) -> None:
         origin, name = self._origin(), self.pages.value
@@ -196,8 +201,17 @@ class Explorer(w.Box):
             from longpkit.widgets.explorer.export_page import ExportPage
 
             self.export_page = ExportPage(self._state, self._keeper, self._form)
+        if name == "Study" and self.study_page is None and origin is not None:
+            from longpkit.widgets.explorer.study_page import StudyPage
+
+            self.study_page = StudyPage(self._state, self._form)
         self._result_changed()
-        pages = {"Data": self.data_page, "Explore": self.workbench, "Export": self.export_page}
+        pages = {
+            "Data": self.data_page,
+            "Explore": self.workbench,
+            "Study": self.study_page,
+            "Export": self.export_page,
+        }
         for key, page in pages.items():
             if page is not None:
                 show(page.box, key == name)
