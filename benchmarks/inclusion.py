@@ -1,6 +1,7 @@
 """Inclusion probabilities on lgpr's benchmark, and their calibration on simulated studies.
 
-python benchmarks/inclusion.py lgpr ../shared/data/lgpr-benchmark/datasets.csv
+python benchmarks/inclusion.py lgpr --mask --datasets ../shared/data/lgpr-benchmark/datasets.csv
+python benchmarks/inclusion.py lgpr --mask
 python benchmarks/inclusion.py calibration
 """
 
@@ -10,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import typer
+from scipy.special import expit
 
 import longpkit as lk
 
@@ -33,24 +35,52 @@ def print_calibration(found: pd.DataFrame, truth: pd.DataFrame) -> None:
     print(real.groupby(bands, observed=False).agg(covariates="size", real="mean").round(3))
 
 
+def like_lgpr(number: int, seed: int) -> pd.DataFrame:
+    """A new data set in the design of Timonen et al.: terms of equal variance, and a noise of a
+    third of their sum's. Sets up to 50 have an event."""
+    rng, who = np.random.default_rng([seed, number]), np.repeat(np.arange(16), 6)
+    age = np.tile(12.0 * np.arange(1, 7), 16) + rng.normal(size=96)
+    since = age - np.where(np.arange(16) < 8, rng.uniform(36, 48, 16), np.nan)[who]
+    rows = pd.DataFrame({"id": who, "age": age, "diseaseAge": since})
+    for i in range(1, 5):
+        # Each x is a wave over a subject's visits, and so partly stands in for age and the others.
+        pace, phase, level = rng.random((3, 16))[:, who]
+        turn = np.tile(np.linspace(0, 2 * np.pi, 6), 16)
+        rows[f"x{i}"] = np.sin(np.pi * ((1 + pace) * turn / 8 + 1 + phase)) + level - 0.5
+        rows[f"z{i}"] = rng.permutation(np.arange(16) % 2)[who]
+
+    def curve(x: np.ndarray, lengthscale: float, levels: np.ndarray = 0 * who) -> np.ndarray:
+        near = np.exp(-(np.subtract.outer(x, x) ** 2) / 2 / lengthscale**2)
+        root = np.linalg.cholesky(near * np.equal.outer(levels, levels) + 1e-8 * np.eye(96))
+        return root @ rng.normal(size=96)
+
+    late = np.nan_to_num(since, nan=-999)
+    terms = [curve(age, 12, who), curve(age, 24), *(curve(rows[x].values, 1) for x in ("x1", "x2"))]
+    terms += [curve(age, 12) * (2 * rows[z].values - 1) for z in ("z1", "z2")]
+    terms += [curve(np.tanh(late / 4), 1) * expit(late / 2 + 3.66)] * (number <= 50)
+    signal = sum(term / term.std() for term in terms)
+    return rows.assign(y=signal + rng.normal(0, signal.std() / np.sqrt(3), 96))
+
+
 @app.command()
-def lgpr(datasets: Path) -> None:
-    """Accuracy over the nine candidates. Data of Timonen et al. 2021."""
+def lgpr(datasets: Path | None = None, seed: int = 9000, mask: bool = False) -> None:
+    """Accuracy over the nine candidates, in lgpr's data sets or else in new ones like them."""
     found, seconds = {}, []
-    for number, rows in pd.read_csv(datasets).groupby("dataset"):
-        study = lk.Study(rows.drop(columns=["dataset", "y"]), rows[["y"]], subject="id", time="age")
+    covariates = LGPR_COVARIATES | {"diseaseAge": LGPR_COVARIATES["diseaseAge"] | {"mask": mask}}
+    sets = {number: like_lgpr(number, seed) for number in range(1, 101)}
+    if datasets:
+        sets = dict(list(pd.read_csv(datasets, index_col="dataset").groupby("dataset")))
+    for number, rows in sets.items():
+        rows = rows.reset_index(drop=True)
+        study = lk.Study(rows.drop(columns="y"), rows[["y"]], subject="id", time="age")
         start = time.process_time()
-        found[number] = probabilities(study, "y", LGPR_COVARIATES).drop("age")
+        found[number] = probabilities(study, "y", covariates).drop("age")
         seconds.append(time.process_time() - start)
     table = pd.DataFrame(found).T
     truth = pd.DataFrame({name: name[-1] in "12" for name in table}, table.index)
     truth["diseaseAge"] = table.index <= 50
     right = (table > 0.5) == truth
     print(f"Accuracy {right.to_numpy().mean():.3f}\n{right.mean().round(2).to_dict()}")
-    print(f"Without sets 1-15 and 101-115: {right[right.index % 100 > 15].to_numpy().mean():.3f}")
-    print(
-        {cut: round(float(((table > cut) == truth).mean(axis=None)), 3) for cut in (0.3, 0.4, 0.6)}
-    )
     print(f"Median {np.median(seconds):.1f} CPU s per data set")
     print_calibration(table, truth)
 
