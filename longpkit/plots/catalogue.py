@@ -11,6 +11,7 @@ from longpkit.plots import (
     components,
     contrasts,
     grids,
+    individuals,
     leftovers,
     overviews,
     priors,
@@ -59,6 +60,17 @@ KINDS = {
         "The curve is one group minus the other, and the black bars mark the times at which the "
         "model clearly tells them apart, allowing for the look at all times.",
         contrasts.plot_difference,
+    ),
+    "responders": Kind(
+        "Who responds",
+        "Each bar is one subject's probability of having the effect, given that some subjects do.",
+        individuals.plot_responders,
+    ),
+    "onsets": Kind(
+        "Onsets",
+        "Each dot is when a subject's change is half way, and the tick is their recorded event, so "
+        "a dot left of its tick is a change that came first.",
+        individuals.plot_onsets,
     ),
     "variance": Kind(
         "Variance shares",
@@ -121,6 +133,12 @@ SCREEN_KINDS = {
         "Each panel gathers the findings whose effects have a like shape, whatever their size.",
         overviews.plot_patterns,
     ),
+    "responders": Kind(
+        "Who responds",
+        "Each row is a finding and each column a subject, so a dark column is a subject who "
+        "responds in many targets.",
+        individuals.plot_shared_responders,
+    ),
     "effects": Kind(
         "Effects",
         "Each panel is one target's effect, which is clear wherever its band leaves out zero.",
@@ -142,6 +160,8 @@ _OF_A_STUDY = ("trajectories", "prior")
 
 def covariates_for(kind: str, fit: Fit) -> list[str]:
     """The covariates that each have a figure of this kind; none if it is of the whole model."""
+    if kind in ("responders", "onsets"):
+        return list(getattr(fit, kind)["covariate"].unique())
     finder = {"event": contrasts.events, "difference": contrasts.groups}.get(kind)
     return finder(fit) if finder else []
 
@@ -150,7 +170,7 @@ def applies(kind: str, result: Fit | Selection) -> bool:
     """False if the result lacks what this kind of figure shows, such as an event or chains."""
     fit = result.fit if isinstance(result, Selection) else result
     match kind:
-        case "event" | "difference":
+        case "event" | "difference" | "responders" | "onsets":
             return bool(covariates_for(kind, fit))
         case "trail":
             return isinstance(result, Selection)

@@ -72,13 +72,14 @@ def plot_event(fit: Fit, covariate: str | None = None, highlight: Any = None) ->
         where = f"at the cases' mean onset ({data.time} {onset:.4g})"
         key.append(("●", COLOURS[0], f"controls, drawn {where} for display only"))
     sheet = new_sheet(title(data, f"aligned on {name}"))
-    sheet.key([*key, *scene.subject_key])
+    sheet.key([*key, *scene.subject_key, *scene.mark_key])
 
     effect = fit.cumulative(names)["mean"].data
     views = {
         "As measured": data.measured,
         "With the other terms subtracted": data.mean + effect + fit.components["residual"].data,
     }
+    views = {view: scene.tamed(y) for view, y in views.items()}
     limits = span(*(y[np.isfinite(x)] for y in views.values()), extent(found.curves) + data.mean)
     for place, (axes, view) in enumerate(zip(sheet.panels(2, 2, 290), views, strict=True)):
         sheet.title(axes, view)

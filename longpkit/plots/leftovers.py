@@ -14,10 +14,11 @@ from longpkit.plots.style import INK, Plot
 def plot_residuals(fit: Fit, x: str | None = None, color: Colour = None) -> Plot:
     """Measured minus fitted values, against the fitted ones, `x` and normal quantiles."""
     scene, residual = Scene(fit, x, color), fit.components["residual"].data
+    fitted, residual = fit.components["observed"].data - residual, scene.tamed(residual)
     ranks = residual.argsort().argsort()
     quantiles = ndtri((ranks + 0.5) / len(residual))
     views = [
-        ("Even spread?", f"fitted {scene.y_label}", fit.components["observed"].data - residual),
+        ("Even spread?", f"fitted {scene.y_label}", fitted),
         ("Any trend left?", scene.x_label, scene.positions),
         ("Normal?", "normal quantile", quantiles),
     ]
@@ -36,7 +37,7 @@ def plot_residuals(fit: Fit, x: str | None = None, color: Colour = None) -> Plot
     for axes in panels[:2]:
         add_rule(axes, colors=INK)
     ends = np.array(span(quantiles))
-    line = np.c_[ends, residual.mean() + residual.std() * ends]
+    line = np.c_[ends, residual.mean() + residual[~fit.data.wild].std() * ends]
     add_lines(panels[2], [line], colors=INK, linewidths=0.7, gid="normal")
     scene.explain_gaps(sheet)
     return sheet.finish()

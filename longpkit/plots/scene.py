@@ -17,7 +17,7 @@ from longpkit.errors import InputError, unknown
 from longpkit.plots.colouring import Colouring, default_colour, spell
 from longpkit.plots.paths import numbers, runs_with_time, visits_by_subject
 from longpkit.plots.printing import new_sheet
-from longpkit.plots.sheet import Key, Sheet
+from longpkit.plots.sheet import Key, Sheet, span
 from longpkit.plots.style import GREY, INK
 from longpkit.study.tidying.durations import unit_in_name
 
@@ -53,6 +53,7 @@ class Scene:
             self.dots += ", and curves leave out the study's hidden factors"
         elif data.removed is not None:
             self.dots += " less the study's hidden factors"
+        self.values = self.tamed(self.values)
         self.x_label = column_label(data, self.x)
         self.y_label = with_unit(data.target, data.unit)
         self.positions = numbers(samples[self.x])
@@ -69,8 +70,25 @@ class Scene:
     def sheet(self, subject: str) -> Sheet:
         """A sheet with its title and the key to the colours."""
         sheet = new_sheet(title(self.data, subject))
-        self.colouring.explain(sheet, self.subject_key)
+        self.colouring.explain(sheet, [*self.subject_key, *self.mark_key])
         return sheet
+
+    def tamed(self, y: np.ndarray) -> np.ndarray:
+        """With wild values no further out than just beyond the others, which they would squash."""
+        return np.where(self.data.wild, y.clip(*span(y[~self.data.wild], pad=0.12)), y)
+
+    @property
+    def mark_key(self) -> Key:
+        return [(symbol, INK, label) for symbol, _, label, rows in self._marks if rows.any()]
+
+    @property
+    def _marks(self) -> list[tuple[str, str, str, np.ndarray]]:
+        """A symbol, its marker, its meaning and its rows."""
+        return [
+            ("×", "x", "set aside, and drawn no further than the edge", self.data.wild),
+            ("▼", "v", "below a limit", self.data.side < 0),
+            ("▲", "^", "above a limit", self.data.side > 0),
+        ]
 
     def explain_gaps(self, sheet: Sheet) -> None:
         if count := int(np.isnan(self.positions).sum()):
@@ -102,6 +120,17 @@ class Scene:
             faded = [to_rgba(colour, lines * fade) for colour in colours]
             add_lines(axes, paths, colors=faded, linewidths=0.8, gid="trajectories", zorder=1.5)
         opacity = 0.75 * fade**0.5
+        for _, marker, label, marked in self._marks:
+            if (marked := marked & shown).any():
+                style: dict[str, Any] = {
+                    "marker": marker,
+                    "lw": 1.3 if marker == "x" else 0,
+                    "gid": label,
+                }
+                axes.scatter(
+                    x[marked], y[marked], 2.6 * size * crowd, rgba[marked], zorder=3, **style
+                )
+                shown = shown & ~marked
         axes.scatter(
             x[shown],
             y[shown],

@@ -37,6 +37,8 @@ def answer(
         drawn["heatmap"] = image(found.plot("heatmap", name, figsize=(5, 3.7), title=""), 150)
     if len(table) > 1:
         drawn["patterns"] = image(found.plot("patterns", name, title=""))
+    if found.rows(name, HIT)["in_responders"].any() and len(found.responders(name)):
+        drawn["responders"] = image(found.plot("responders", name))
     return {
         "contrasts": [
             contrast_in_words(r) for r in rows.drop_duplicates("contrast").to_dict("records")

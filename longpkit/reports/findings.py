@@ -7,6 +7,7 @@ import numpy as np
 
 from longpkit.core.gp.effects import HIT, clear_times, compared, observed_points
 from longpkit.core.gp.fitted import Fit
+from longpkit.core.gp.likelihoods.discrete import Binomial
 from longpkit.core.gp.model.kernels import Constant
 from longpkit.core.gp.model.terms import NOISE
 from longpkit.core.gp.observations import AS_GIVEN
@@ -102,6 +103,10 @@ def size_in_words(effect: Mapping[str, Any]) -> str:
     size = f"{show_size(effect['size'])}{unit} (95% interval {ends})"
     peak = f"{show_size(effect['peak'])}{unit} at {over} {effect['peak_at']:.3g}"
     contrast = contrast_in_words(effect)
+    if effect.get("in_responders") is True:
+        contrast = f"in those who respond, {contrast}"
+    if effect["unit"] == Binomial.unit:
+        size += f", an odds ratio of {np.exp(effect['size']):.3g}"
     shape, average = (
         shape_of(np.array(effect["curve"]), over != name),
         " on average" * (over != name),
@@ -175,4 +180,22 @@ def _look(effect: Mapping[str, Any], fit: Fit) -> str:
     name = effect["covariate"]
     if name not in fit.shares:
         return f"{size_in_words(effect)} It is not in the model, so the figures do not show it."
-    return f"{size_in_words(effect)} In the fit, {name} has {fit.shares[name]:.0%} of the variance."
+    share = f"In the fit, {name} has {fit.shares[name]:.0%} of the variance."
+    return " ".join([size_in_words(effect), share, *_individuals(name, fit)])
+
+
+def _individuals(name: str, fit: Fit) -> list[str]:
+    if fit.states is None:
+        return []
+    chances, timing = (t[t["covariate"] == name] for t in (fit.responders, fit.timing))
+    said = []
+    if len(chances):
+        likely = (chances["probability"] > 0.5).sum()
+        said.append(f"{likely} of {len(chances)} subjects more likely than not respond.")
+    if "start" in timing.index:
+        start, low, high = timing.loc["start", ["mean", "lower", "upper"]]
+        said.append(
+            f"On average the change starts {start:.3g} before the recorded event (95% interval "
+            f"{low:.3g} to {high:.3g}), in the unit of {name}."
+        )
+    return said

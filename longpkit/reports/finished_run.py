@@ -2,7 +2,7 @@
 
 import json
 import warnings
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,13 +14,14 @@ import xarray as xr
 from longpkit.core.gp.effects import COLUMNS, HIT
 from longpkit.core.screen.screened import Screen
 from longpkit.core.selection.chosen import Selection
-from longpkit.core.storage import FORMAT_VERSION, load, pack_frame, unpack_frame
+from longpkit.core.storage import FORMAT_VERSION, load, pack_frame, to_json, unpack_frame
 from longpkit.errors import InputError, unknown
 from longpkit.notes import DataWarning, count
 from longpkit.reports import run_files
 from longpkit.reports.findings import describe
 from longpkit.reports.html import fill
 from longpkit.reports.run_files import OK, SCREENED
+from longpkit.study.measurement import Measurement
 from longpkit.study.study import Study
 
 
@@ -152,6 +153,10 @@ class Run:
         with warnings.catch_warnings(action="ignore", category=DataWarning):  # the run gave them
             study = Study(samples, values, **roles, labels=labels, preparation=as_stored)
         study.unit = about.get("unit", "")
+        if "measurement" in stored.attrs:
+            study.measurement = Measurement.from_table(json.loads(stored.attrs["measurement"]))
+            marked = pd.DataFrame(json.loads(stored.attrs["censored"]))
+            study.censored = marked.astype({"row": int, "limit": float})
         study.notes, study.warnings = [*about["cautions"], *about["notes"]], about["cautions"]
         study.derived_from = {k: tuple(v) for k, v in about["derived_from"].items() if v}
         return study
@@ -211,7 +216,12 @@ def study_dataset(study: Study, targets: list[str]) -> xr.Dataset:
         label=("target", study.labels[targets].to_numpy(object)),
         target=np.array(targets, object),
     )
-    return stored.assign_attrs(longpkit_kind="run", format_version=FORMAT_VERSION)
+    return stored.assign_attrs(
+        longpkit_kind="run",
+        format_version=FORMAT_VERSION,
+        measurement=to_json(asdict(study.measurement)),
+        censored=to_json(study.censored[study.censored["target"].isin(targets)].to_dict("list")),
+    )
 
 
 def _read(path: Path) -> xr.Dataset:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from longpkit.core.gp.effects import HIT
+from longpkit.core.gp.effects import HIT, shown
 from longpkit.core.gp.observations import AS_GIVEN
 from longpkit.core.screen.follow_up import SMALLEST_SET
 from longpkit.core.screen.screened import Screen
@@ -96,7 +96,7 @@ def _data(found: Screen) -> Iterator[str]:
 
 def _term(name: str, table: dict[str, Any]) -> str:
     notes = [_KERNELS.get(table["kernel"], table["kernel"])]
-    notes += [f"{key} {table[key]:g}" for key in ("period", "steepness") if table.get(key)]
+    notes += [f"{key} {shown(table[key])}" for key in ("period", "steepness") if table.get(key)]
     notes += ["in only some subjects; Timonen et al. 2021"] * bool(table.get("heterogeneous"))
     notes += ["with an uncertain onset; Timonen et al. 2021"] * bool(table.get("onset"))
     return f"{name} ({', '.join(notes + ['adjusted for, not tested'] * table['force'])})"
@@ -143,6 +143,11 @@ def _tests(found: Screen) -> Iterator[str]:
     else:
         null = "simulated for each target alone, by rotating its whitened residuals"
     yield f"Each covariate was tested by a Bayes factor, against a null distribution {null}."
+    for name in found.recorded.facts.get("searched", ()):
+        yield (
+            f"For {name}, a test that only two or more subjects respond was joined with it, with a "
+            "null from giving the events to the other subjects."
+        )
     tested = found.details.dropna(subset="q").groupby("covariate", sort=False)["q"]
     counts = [f"{(q <= HIT).sum():,} of {len(q):,} for {name}" for name, q in tested]
     yield (

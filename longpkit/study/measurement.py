@@ -1,6 +1,7 @@
 """What kind of numbers the targets are. It is decided once, for the whole study."""
 
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -37,6 +38,16 @@ class Measurement:
     log: str = ""
     measured: np.ndarray | bool = field(default=True, repr=False)
     divisors: np.ndarray | None = field(default=None, repr=False)
+
+    @classmethod
+    def from_table(cls, table: dict[str, Any]) -> Measurement:
+        """From its fields as JSON holds them."""
+
+        def with_arrays(fields: dict[str, Any]) -> dict[str, Any]:
+            return {k: np.array(v) if isinstance(v, list) else v for k, v in fields.items()}
+
+        dropout = table["dropout"] and Dropout(**with_arrays(table["dropout"]))
+        return replace(cls(**with_arrays(table)), dropout=dropout)
 
     def modelled(self, values: np.ndarray) -> np.ndarray:
         """Values by (target, sample), with proportions as counts or as centred log ratios."""

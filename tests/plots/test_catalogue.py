@@ -53,7 +53,7 @@ def test_a_model_of_subjects_alone(study):
 
 
 def test_only_kinds_that_apply_are_offered(fixed, selection):
-    kinds = set(KINDS) - {"terms", "trajectories", "prior"}
+    kinds = set(KINDS) - {"terms", "trajectories", "prior", "responders", "onsets"}
     assert set(kinds_for(fixed)) == kinds - {"trail", "diagnostics"}
     assert set(kinds_for(selection)) == kinds - {"event"}
 

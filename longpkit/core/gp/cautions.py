@@ -68,7 +68,7 @@ def cautions(fit: Fitted) -> list[str]:
 def _marked(data: Observations) -> list[str]:
     notes = []
     if data.sites and data.wild.any():
-        row = data.samples.iloc[data.sites.noise.argmax()]
+        row = data.samples.astype(object).iloc[data.sites.noise.argmax()]
         notes.append(
             f"{count(int(data.wild.sum()), 'wild value')} set aside, most of all subject "
             f"{row[data.subject]} at {data.time} {row[data.time]:.4g}. `set_aside` lists them."

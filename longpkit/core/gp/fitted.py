@@ -97,9 +97,10 @@ class Fit:
     def set_aside(self) -> pd.DataFrame:
         """The wild values, wildest first: subject, time, `value` and the `weight` that is left."""
         data = self.data
-        rows = data.samples[[data.subject, data.time]].assign(value=data.measured)
-        rows["weight"] = 1.0 if data.sites is None else 1 / data.sites.noise
-        return rows[data.wild].sort_values("weight", kind="stable")
+        weight = np.ones(len(data.y)) if data.sites is None else 1 / data.sites.noise
+        own = pd.DataFrame({"value": data.measured, "weight": weight}, data.samples.index)
+        rows = pd.concat([data.samples[[data.subject, data.time]], own], axis=1)
+        return rows.iloc[np.argsort(weight, kind="stable")[: data.wild.sum()]]
 
     @property
     def responders(self) -> pd.DataFrame:

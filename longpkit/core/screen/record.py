@@ -75,6 +75,7 @@ class Record:
         if pooled is not None:
             ranked = pooled.decoy_scores[:, :, usable.cumsum() - 1] * usable[:, None]
             facts["tested"] = [question.name for question in pooled.questions]
+            facts["searched"] = list(pooled.responders)
             of_targets, of_factors, tails = pilot_variances(pooled)
             arrays["decoys"] = ("covariate", "decoy", "target", "kind"), ranked
             arrays["target_variances"] = ("pilot", "part"), of_targets

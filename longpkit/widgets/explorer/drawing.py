@@ -21,9 +21,13 @@ TAKES = {
     "residuals": ("x", "color"),
     "event": ("covariate", "highlight"),
     "difference": ("covariate",),
+    "responders": ("covariate",),
+    "onsets": ("covariate",),
 }
 _NOT_YET = {
     "trail": "Press “Select covariates” to see which ones matter for this target, and why.",
+    "responders": "Set “heterogeneous” to yes for an event or a group, to see who responds.",
+    "onsets": "Give an event an onset, such as “before 15”, to see when each change came.",
     "diagnostics": "The preview has no chains. Press “Fit by MCMC” or “Select covariates”.",
     "difference": "This model has no groups to compare.",
     "event": "This model has no time since an event.",

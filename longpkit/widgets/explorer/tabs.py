@@ -36,7 +36,12 @@ TABS: dict[str, dict[str, str]] = {
     "Components": {"terms": "Each term", "components": "With sums"},
     "Build up": {"cumulative": ""},
     "Raw data": {"trajectories": ""},
-    "Effects": {"difference": "Between groups", "event": "Round the event"},
+    "Effects": {
+        "difference": "Between groups",
+        "event": "Round the event",
+        "responders": "Who responds",
+        "onsets": "Onsets",
+    },
     "Variance": {"variance": "Shares", "relevance": "With credible intervals"},
     "Selection": {"trail": ""},
     "Priors": {"prior": "The prior", "posterior": "Posterior over prior"},

@@ -14,6 +14,7 @@ from ipywidgets.widgets.widget import _instances as live_widgets
 
 import longpkit as lk
 from longpkit.core.gp.model.prior_families import FAMILIES
+from longpkit.widgets.explorer.export import analysis_for
 from longpkit.widgets.explorer.tabs import TABS
 
 
@@ -251,3 +252,18 @@ def test_changes_leave_no_widgets_or_fits_behind(small):
     gc.collect()
     assert counts[0] == counts[1]
     assert [fit() for fit in fits if fit()] == [explorer.fit]
+
+
+def test_responders_and_an_onset_are_set_in_the_panel_and_exported(tmp_path, no_pictures):
+    study = lk.simulate_study(1, effect_share=1, kinds=("event",), subjects=12, visits=5)
+    explorer = lk.explore(study)
+    event = explorer.workbench.covariates.rows["sinceOnset"]
+    event.settings["heterogeneous"].value = "yes"
+    event.settings["onset"].value = "Around 6"
+    assert len(explorer.fit.responders) == len(explorer.fit.onsets) == 6
+    assert event.settings["onset"].value == "around 6"
+    files = lk.Analysis(subject="id", time="age", samples="data.csv")
+    written = analysis_for(files, explorer.workbench.state.choices).to_toml()
+    (tmp_path / "analysis.toml").write_text(written, encoding="utf-8")
+    table = lk.read_analysis(tmp_path / "analysis.toml").covariates["sinceOnset"]
+    assert (table["heterogeneous"], table["onset"]) == (True, {"around": 6})
