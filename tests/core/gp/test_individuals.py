@@ -32,7 +32,8 @@ def dense_evidence(study, gains, lags, variance=2.0, lengthscale=2.0, own=0.3, n
     samples, y = study.samples, study.targets["y0"]
     who = samples["id"].to_numpy()
     rise = expit(0.5 * (samples["since"].fillna(-999).to_numpy() + np.asarray(lags)[who]))
-    factor = rise * np.asarray(gains)[who]
+    mask = rise if np.any(lags) else 0.975 * rise / (0.975 * rise + 0.025 * (1 - rise))
+    factor = mask * np.asarray(gains)[who]
     near = np.exp(-((np.subtract.outer(rise, rise) / 0.4 / lengthscale) ** 2) / 2)
     k = variance * np.outer(factor, factor) * near + own * np.equal.outer(who, who) + 10
     normal = stats.multivariate_normal(cov=k + noise * np.eye(len(who)))

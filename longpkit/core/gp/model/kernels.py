@@ -159,7 +159,7 @@ class Periodic(Smooth):
 class Warped(Smooth):
     """The squared exponential on sigmoid(steepness (x - center)); by default 8 / SD(x) and 0.
 
-    `mask` multiplies it by that sigmoid, so that it is zero long before the event. With
+    `mask` multiplies it by a sigmoid, so that it is zero long before the event. With
     `heterogeneous` only some subjects respond, and with `onset` each has a lag; both imply the
     mask. The steepness is learned if it is "learned", or if it is left out beside an `onset`.
     """

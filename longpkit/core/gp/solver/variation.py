@@ -6,7 +6,7 @@ a state changes only which grid point and which factor each row has, and never t
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from longpkit.core.gp.model.kernels import Kernel, Warped
 from longpkit.core.gp.model.terms import Model, Term
@@ -18,6 +18,8 @@ from longpkit.errors import InputError
 RESPONDER = "\0responder"
 # The grid's points, and the SD of a sigmoid over typical visits, which scales lengthscales.
 _POINTS, _SPREAD = 257, 0.4
+# As in lgpr, the mask is half way up where the event's sigmoid has reached 0.025.
+_MASK_LEAD = float(-logit(0.025))
 
 
 def varies(kernel: Kernel) -> bool:
@@ -98,9 +100,11 @@ class Variation:
             if isinstance(kernel, Warped):
                 since, rate = self._steps[k]
                 lag = np.concatenate([lags, [0, lags[like]]])[self._subjects]
-                rise = expit(rate * np.exp(steepness) * (since + lag))
+                rise = expit(x := rate * np.exp(steepness) * (since + lag))
                 point[self._terms[k]] = (rise * (_POINTS - 1) + 0.5).astype(np.int64)
-                factor = factor * rise if kernel.is_masked else factor
+                if kernel.is_masked:
+                    # Lags are only pinned down if the mask rises with the effect itself.
+                    factor = factor * (rise if kernel.onset else expit(x + _MASK_LEAD))
             for t in self._terms[k]:
                 feature[base.first_feature[t] : base.first_feature[t + 1]] *= factor
         return base._replace(feature=feature, point=point)
