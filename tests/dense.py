@@ -125,6 +125,16 @@ class Dense:
         return self.scale * cross @ np.linalg.solve(self.K, self.y), self.scale**2 * covariance
 
 
+def dense_log_factor(dense, terms):
+    """Each term's expected variance over the rows, after seeing the data and before."""
+    total, centre = 0.0, np.eye(len(dense.y)) - 1 / len(dense.y)
+    for term in terms:
+        mean, covariance = dense.posterior([term])
+        after = (mean @ centre @ mean + np.trace(centre @ covariance)) / dense.scale**2
+        total += np.log(after / np.trace(centre @ dense.kernel([term], dense.rows, dense.rows)))
+    return total
+
+
 def random_problem(seed, including=()):
     """A study, some terms, and values for their hyperparameters."""
     rng = np.random.default_rng(seed)

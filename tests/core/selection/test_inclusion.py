@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from cohorts import COVARIATES, cohort, offset, study_of, wave
-from dense import Dense, fixed, formula, random_problem, random_study
+from dense import Dense, dense_log_factor, fixed, formula, random_problem, random_study
 from scipy.special import softmax
 from scipy.stats import betabinom, norm
 
@@ -14,16 +14,6 @@ from longpkit.core.selection.candidates import Candidates
 from longpkit.core.selection.structures import CONCENTRATION, StructurePrior
 from longpkit.core.selection.visibility import TOLERANCE, Visibility
 from longpkit.options import Options
-
-
-def dense_log_factor(dense, terms):
-    """Each term's expected variance over the rows, after seeing the data and before."""
-    total, centre = 0.0, np.eye(len(dense.y)) - 1 / len(dense.y)
-    for term in terms:
-        mean, covariance = dense.posterior([term])
-        after = (mean @ centre @ mean + np.trace(centre @ covariance)) / dense.scale**2
-        total += np.log(after / np.trace(centre @ dense.kernel([term], dense.rows, dense.rows)))
-    return total
 
 
 def test_clear_effects_get_high_probabilities_and_decoys_low_ones():

@@ -17,8 +17,8 @@ from longpkit.core.gp.evidence.question import Question
 from longpkit.core.gp.evidence.residuals import Residuals
 from longpkit.core.gp.inference.weights import log_sum, normalised
 from longpkit.core.gp.model.kernels import Binary, Warped
-from longpkit.core.gp.solver import algebra
-from longpkit.core.gp.solver.algebra import Array
+from longpkit.core.gp.solver.algebra import TOLERANCE, Array
+from longpkit.core.gp.solver.blocks import block_factors, whiten
 from longpkit.core.gp.solver.variation import exposed
 
 # A response's typical height in noise SDs, its prior weight, and how much responders differ in it.
@@ -114,8 +114,7 @@ class Responders:
         by (shape, member) too, shapeᵀ K⁻¹ y in noise SDs, and shapeᵀ K⁻¹ shape."""
         part, count = self.bases.subjects_part, len(left)
         thetas = self.question.grid(np.zeros((1, self.question.tested.shape[1]))).thetas
-        noise = np.zeros(len(part.blocks.noise))
-        noise[part.blocks.noise > 0] = panel.sample_noise
+        noise = np.ones(len(part.y)) * panel.sample_noise
         blocks, first = part.blocks._replace(noise=noise), part.blocks.first_row
         present = np.add.reduceat(panel.weights, first[:-1], axis=1) / np.diff(first)
         own = present[:, np.argsort(part.block_subjects)[self.members]] * kept
@@ -126,9 +125,10 @@ class Responders:
         pulls, information = np.zeros((2, *logs.shape, 3, len(self.members)), np.float32)
         for point, wanted in enumerate(reach.wanted.any(2).T):
             if wanted.any():
-                packed, volumes = algebra.block_factors(part.pairs, blocks, thetas[point], 0.0)
+                factors = block_factors(part.pairs, blocks, thetas[point], TOLERANCE)
+                volumes = factors.log_determinants
                 white = np.ascontiguousarray(np.hstack([self._curves, left[wanted].T]))
-                algebra.whiten(blocks, packed, white)
+                whiten(blocks, factors, white)
                 curves, y, free = white[:, :3], white[:, 3:], freedom[wanted]
                 sd[wanted, point] = scale = np.sqrt(((y**2).sum(0) + start[wanted]) / free)
                 logs[wanted, point] = -present[wanted] @ volumes - free * np.log(scale)

@@ -21,8 +21,8 @@ from longpkit.core.gp.inference.propagation import settled
 from longpkit.core.gp.inference.weights import normalised
 from longpkit.core.gp.model.terms import Model
 from longpkit.core.gp.observations import GAUSSIAN, Observations
-from longpkit.core.gp.solver import algebra
-from longpkit.core.gp.solver.algebra import Array
+from longpkit.core.gp.solver.algebra import TOLERANCE, Array
+from longpkit.core.gp.solver.blocks import block_factors, colour, whiten
 from longpkit.core.gp.solver.compiling import one_thread
 
 # Nulls are drawn until so many exceed the data, so only small p-values cost many.
@@ -146,8 +146,7 @@ class _Mixer:
         self._grid = grid = question.grid(np.zeros((1, question.tested.shape[1])))
         self._points = np.argwhere(reach.wanted[0])
         self._chances = normalised(panel.weigh(grid, reach).logs[:, 0])
-        noise = np.zeros(len(grid.blocks.noise))
-        noise[grid.blocks.noise > 0] = panel.sample_noise / panel.weights[0]
+        noise = np.asarray(panel.sample_noise / panel.weights[0], float)
         self._blocks = grid.blocks._replace(noise=noise)
         self._columns = np.column_stack([grid.columns[:, : grid.ridges.shape[1]], panel.y[0]])
         self._freedom = max(panel.y.size - question.free.shape[1], 1)
@@ -162,9 +161,9 @@ class _Mixer:
     def _round(self, rng: np.random.Generator, count: int) -> Array:
         grid, visited, fixed = self._grid, self._visited, self._kept
         point, level = self._points[rng.choice(len(self._points), p=self._chances)]
-        packed, _ = algebra.block_factors(grid.pairs, self._blocks, grid.thetas[point], 0.0)
+        factors = block_factors(grid.pairs, self._blocks, grid.thetas[point], TOLERANCE)
         white = self._columns.copy()
-        algebra.whiten(self._blocks, packed, white)
+        whiten(self._blocks, factors, white)
         # With y as the last column, the factor's last row holds the fit and the residual's length.
         factor = np.linalg.cholesky(white.T @ white + np.diag(np.r_[grid.ridges[level], 1e-9]))
         sd = factor[-1, -1] / np.sqrt(rng.chisquare(self._freedom))
@@ -180,10 +179,8 @@ class _Mixer:
         frames, triangles = np.linalg.qr(frames - fixed @ (fixed.T @ frames))
         frames *= np.sign(triangles.diagonal(0, 1, 2))[:, None]
         mixed = kept + frames @ (sizes[:rank, None] * directions[:rank])
-
-        roots = np.zeros((*visited.shape, visited.shape[1]))
-        roots[visited[:, :, None] & np.tri(visited.shape[1], dtype=bool)] = packed
-        return self._columns[:, :-1] @ coefficients + (roots @ mixed.transpose(1, 2, 0))[visited].T
+        own = colour(self._blocks, factors, mixed[:, visited].T)
+        return self._columns[:, :-1] @ coefficients + own.T
 
 
 def _kept_patterns(question: Question, firsts: Array) -> Array:

@@ -21,8 +21,9 @@ from longpkit.core.gp.inference.weights import log_sum, normalised
 from longpkit.core.gp.model.kernels import Onset, Warped
 from longpkit.core.gp.model.terms import Model
 from longpkit.core.gp.observations import Observations
-from longpkit.core.gp.solver import algebra
+from longpkit.core.gp.solver import algebra, marginal
 from longpkit.core.gp.solver.algebra import Array
+from longpkit.core.gp.solver.blocks import Factors, block_factors, whiten
 from longpkit.core.gp.solver.covariance import Covariance
 from longpkit.core.gp.solver.variation import split
 from longpkit.core.progress import Progress
@@ -155,12 +156,12 @@ class _Chain:
 
     def _move_subjects(self) -> None:
         cov, rng = self.covariance, self.rng
-        packed, _ = algebra.block_factors(cov.pairs, cov.blocks, self.theta, 0.0)
-        coefficients = self._coefficients(packed)
+        factors = block_factors(cov.pairs, cov.blocks, self.theta, _TOLERANCE)
+        coefficients = self._coefficients(factors)
 
         def misfits(state: Array) -> Array:
             left = (cov.y - self._columns(state)[:, :-1] @ coefficients)[:, None].copy()
-            algebra.whiten(cov.blocks, packed, left)
+            whiten(cov.blocks, factors, left)
             return np.bincount(subjects, left[:, 0] ** 2) / 2
 
         def offer(k: int, state: Array, log_odds: Array | float) -> None:
@@ -243,7 +244,7 @@ class _Chain:
             for at in range(2 * sweep, 2 * sweep + 1 + (members is offers[-1][0])):
                 theta = self.theta.copy()
                 theta[free[members]] = thetas[at, free[members]]
-                (height,) = algebra.log_likelihoods(
+                (height,) = marginal.log_likelihoods(
                     cov.pairs, cov.blocks, shared, cov.y, theta[None], _TOLERANCE
                 )
                 if height - self.height + ratios[at] - ratios[-1] > np.log(self.rng.random()):
@@ -252,7 +253,7 @@ class _Chain:
 
     def _likelihood(self, theta: Array, state: Array) -> float:
         cov, shared = self.covariance, self.variation.shared(state)
-        found = algebra.log_likelihoods(
+        found = marginal.log_likelihoods(
             cov.pairs, cov.blocks, shared, cov.y, theta[None], _TOLERANCE
         )
         return float(found[0])
@@ -260,11 +261,11 @@ class _Chain:
     def _columns(self, state: Array) -> Array:
         return algebra.shared_columns(self.variation.shared(state), self.theta, _TOLERANCE)[0]
 
-    def _coefficients(self, packed: Array) -> Array:
+    def _coefficients(self, factors: Factors) -> Array:
         """A draw of the weights of the shared terms' columns."""
         white = self._columns(self.state)
         white[:, -1] = self.covariance.y
-        algebra.whiten(self.covariance.blocks, packed, white)
+        whiten(self.covariance.blocks, factors, white)
         factor = dpotrf(white.T @ white + np.eye(white.shape[1]), lower=True)[0]
         pull = factor[-1, :-1] + self.rng.standard_normal(len(factor) - 1)
         return dtrtrs(factor[:-1, :-1], pull, lower=True, trans=1)[0]

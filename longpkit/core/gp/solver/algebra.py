@@ -1,7 +1,6 @@
-"""Compiled algebra for K = B + UUᵀ: B has a block per subject, and U is thin.
+"""The parts of K = B + UUᵀ, where B has a block per subject, and compiled steps that all share.
 
-Blocks are stored as packed lower triangles. With B = LLᵀ, W = L⁻¹U and I + WᵀW = CCᵀ, Woodbury's
-identity gives K⁻¹ = L⁻ᵀ(I - VVᵀ)L⁻¹ for V = WC⁻ᵀ, at a cost linear in the number of subjects.
+Triangular and symmetric matrices are stored as packed lower triangles.
 Numba's cache does not notice edits to other files, so after editing this one, touch the others
 that use `compiled`.
 """
@@ -26,26 +25,7 @@ LOG_2PI = float(np.log(2 * np.pi))
 TOLERANCE = 2e-5
 MAX_RANK = 1000
 INDEX_BITS = 2**24 - 1
-FIXED = -1
-
-
-class Pairs(NamedTuple):
-    """The terms that contain the subject, over pairs of rows from one subject."""
-
-    variance: Array  # (term): position in θ
-    weight: Array  # (term, pair): product of the discrete factors
-    first_axis: Array  # (term + 1)
-    lengthscale: Array  # (axis): position in θ
-    squared_distance: Array  # (axis, pair)
-
-
-class Blocks(NamedTuple):
-    """Where each subject's rows and pairs are. Neighbours with equal blocks share their pairs."""
-
-    first_row: Array  # (subject + 1)
-    first_pair: Array  # (subject)
-    noise: Array  # (pair): the row's noise multiplier on the diagonal, 0 elsewhere
-    floor: Array  # (pair): on the diagonal, the row's variance beyond its noise
+FIXED = UNLISTED = -1
 
 
 class Shared(NamedTuple):
@@ -60,6 +40,27 @@ class Shared(NamedTuple):
     share: Array  # (term, point): the weights of that average
     first_feature: Array  # (term + 1)
     feature: Array  # (feature, row)
+
+
+class Pairs(NamedTuple):
+    """The terms that contain the subject, over pairs of rows from one subject."""
+
+    variance: Array  # (term): position in θ
+    weight: Array  # (term, pair): product of the discrete factors
+    first_axis: Array  # (term + 1)
+    lengthscale: Array  # (axis): position in θ
+    squared_distance: Array  # (axis, pair)
+    own: Shared  # the same terms by row, if any subject has too many visits to list their pairs
+
+
+class Blocks(NamedTuple):
+    """Where each subject's rows and pairs are. Neighbours with equal blocks share their pairs."""
+
+    first_row: Array  # (subject + 1)
+    first_pair: Array  # (subject): UNLISTED for a subject with many visits
+    repeats: Array  # (subject): whether the block equals the one before
+    noise: Array  # (row): the multiplier of the noise variance
+    floor: Array  # (row): the variance beyond the noise
 
 
 @compiled
@@ -125,50 +126,22 @@ def solve_rows(packed: Array, start: int, size: int, matrix: Array, first: int) 
 
 
 @compiled
-def add_pair_term(pairs: Pairs, term: int, theta: Array, total: Array) -> None:
-    """Add one subject term's covariance to each pair's total."""
-    variance, weight, distance = theta[pairs.variance[term]], pairs.weight, pairs.squared_distance
-    if pairs.first_axis[term] == pairs.first_axis[term + 1]:
-        for p in range(len(total)):
-            total[p] += variance * weight[term, p]
-        return
-    exponent = np.zeros(len(total))
-    for axis in range(pairs.first_axis[term], pairs.first_axis[term + 1]):
-        rate = 0.5 / theta[pairs.lengthscale[axis]] ** 2
-        for p in range(len(total)):
-            exponent[p] += rate * distance[axis, p]
-    for p in range(len(total)):
-        total[p] += variance * weight[term, p] * decay(exponent[p])
+def invert(packed: Array, start: int, size: int, inverse: Array) -> None:
+    """Write L⁻¹ into the first rows of `inverse`."""
+    for i in range(size):
+        for j in range(inverse.shape[1]):
+            inverse[i, j] = 1.0 if i == j else 0.0
+    solve_rows(packed, start, size, inverse, np.int64(0))
 
 
 @compiled
-def block_factors(pairs: Pairs, blocks: Blocks, theta: Array, jitter: float) -> tuple[Array, Array]:
-    """L, packed, and each block's log determinant, with `jitter` taken off the diagonal of B."""
-    packed = np.zeros(len(blocks.noise))
-    for p in range(len(packed)):
-        if blocks.noise[p] > 0:
-            packed[p] = theta[-1] * blocks.noise[p] + blocks.floor[p] - jitter
-    for term in range(len(pairs.variance)):
-        if theta[pairs.variance[term]] > 0:
-            add_pair_term(pairs, term, theta, packed)
-    first_pair, first_row = blocks.first_pair, blocks.first_row
-    log_determinant = np.zeros(len(first_pair))
-    for s in range(len(first_pair)):
-        if s > 0 and first_pair[s] == first_pair[s - 1]:
-            log_determinant[s] = log_determinant[s - 1]
-        else:
-            log_determinant[s] = cholesky(packed, first_pair[s], first_row[s + 1] - first_row[s])
-    return packed, log_determinant
-
-
-@compiled
-def _smooth_basis(shared: Shared, term: int, theta: Array, limit: float) -> Array:
+def _smooth_basis(shared: Shared, term: int, theta: Array, limit: float, most: int) -> Array:
     """Pivoted Cholesky: F with FᵀF within `limit` of the term's smooth factor at its points."""
     points, position = shared.points[term], shared.position
-    basis = np.empty((min(points, 32), points))
+    basis = np.empty((min(points, 32), points + 1))
     left, column = np.ones(points), np.empty(points)
     bits, rank = left.view(np.int64), 0
-    while rank < min(points, MAX_RANK):
+    while rank < min(points, most):
         # Positive floats sort like their bits, so an argmax that vectorises is an integer max
         # with the index in the last bits.
         top = 0
@@ -179,7 +152,7 @@ def _smooth_basis(shared: Shared, term: int, theta: Array, limit: float) -> Arra
         if largest <= limit:
             break
         if rank == len(basis):
-            grown = np.empty((min(points, 2 * rank), points))
+            grown = np.empty((min(points, 2 * rank), points + 1))
             for k in range(rank):
                 for p in range(points):
                     grown[k, p] = basis[k, p]
@@ -211,48 +184,71 @@ def _smooth_basis(shared: Shared, term: int, theta: Array, limit: float) -> Arra
 
 
 @compiled
-def shared_columns(shared: Shared, theta: Array, tolerance: float) -> tuple[Array, Array]:
-    """U with a spare last column, and the first column of each term. A variance of 0 gives none."""
+def smooth_bases(
+    shared: Shared, theta: Array, tolerance: float, most: int
+) -> tuple[list[Array], Array]:
+    """Each term's basis by (function, point), with its SD in it and the average as a last point;
+    and its first column in U. A variance of 0 gives no functions, and none has over `most`."""
     terms, rows = shared.point.shape
-    feature, point = shared.feature, shared.point
     bases = []
     first = np.zeros(terms + 1, np.int64)
-    variances = np.ones(terms)
     for term in range(terms):
-        if shared.variance[term] != FIXED:
-            variances[term] = theta[shared.variance[term]]
-        limit = tolerance * theta[-1] / (rows * variances[term])
-        bases.append(_smooth_basis(shared, term, theta, max(limit, 1e-13)))
+        variance = 1.0 if shared.variance[term] == FIXED else theta[shared.variance[term]]
+        limit = max(tolerance * theta[-1] / (rows * variance), 1e-13)
+        bases.append(_smooth_basis(shared, term, theta, limit, most))
+        points, scale = shared.points[term], np.sqrt(variance)
+        basis, recorded = bases[term], min(points, rows)
+        for k in range(len(basis)):
+            average = 0.0
+            for p in range(points):
+                basis[k, p] *= scale
+            for p in range(recorded):
+                average += shared.share[term, p] * basis[k, p]
+            basis[k, points] = average
         features = shared.first_feature[term + 1] - shared.first_feature[term]
-        first[term + 1] = first[term] + features * len(bases[term])
+        first[term + 1] = first[term] + features * len(basis)
+    return bases, first
+
+
+@compiled
+def spread(shared: Shared, bases: list[Array], first: Array) -> Array:
+    """U with a spare last column: each term's basis at the rows, times each of its features."""
+    terms, rows = shared.point.shape
+    feature, point = shared.feature, shared.point
     # Empty columns pad the width to a whole number of vector registers.
     columns = np.zeros((rows, first[terms] // 4 * 4 + 4))
     for term in range(terms):
-        basis, column, scale = bases[term], first[term], np.sqrt(variances[term])
-        points = shared.points[term]
+        basis, column = bases[term], first[term]
+        if not len(basis):
+            continue
         for f in range(shared.first_feature[term], shared.first_feature[term + 1]):
             for row in range(rows):
-                weight = scale * feature[f, row]
-                if weight != 0 and point[term, row] == points:
-                    for k in range(len(basis)):
-                        average = 0.0
-                        for other in range(points):
-                            average += shared.share[term, other] * basis[k, other]
-                        columns[row, at(column + k)] = weight * average
-                elif weight != 0:
+                weight = feature[f, row]
+                if weight != 0:
                     p = at(point[term, row])
                     for k in range(len(basis)):
                         columns[row, at(column + k)] = weight * basis[k, p]
             column += len(basis)
-    return columns, first
+    return columns
 
 
 @compiled
-def whiten(blocks: Blocks, packed: Array, matrix: Array) -> None:
-    """Replace the matrix by L⁻¹ times it."""
-    first_pair, first_row = blocks.first_pair, blocks.first_row
-    for s in range(len(first_pair)):
-        solve_rows(packed, first_pair[s], first_row[s + 1] - first_row[s], matrix, first_row[s])
+def shared_columns(shared: Shared, theta: Array, tolerance: float) -> tuple[Array, Array]:
+    """U with a spare last column, and the first column of each term."""
+    bases, first = smooth_bases(shared, theta, tolerance, np.int64(MAX_RANK))
+    return spread(shared, bases, first), first
+
+
+@compiled
+def overlaps(shared: Shared, term: int, first: int, count: int, found: Array) -> None:
+    """The product of a term's discrete factors, between `count` rows and the last of them."""
+    for j in range(count):
+        found[j] = 0.0
+    for f in range(shared.first_feature[term], shared.first_feature[term + 1]):
+        weight = shared.feature[f, first + count - 1]
+        if weight != 0:
+            for j in range(count):
+                found[j] += weight * shared.feature[f, at(first + j)]
 
 
 @compiled
@@ -285,116 +281,3 @@ def gram_factor(matrix: Array, ridge: float) -> tuple[Array, float]:
     for i in range(size):
         packed[at(i * (i + 3) // 2)] += ridge
     return packed, cholesky(packed, np.int64(0), size)
-
-
-@compiled
-def _factorise(
-    pairs: Pairs, blocks: Blocks, shared: Shared, y: Array, theta: Array, tolerance: float
-) -> tuple[float, Array, Array, Array, Array]:
-    """The log likelihood; L and its log determinants; [W, L⁻¹y]; and C, bordered by y's row."""
-    columns, _ = shared_columns(shared, theta, tolerance)
-    rows, jitter = len(y), 0.0
-    if columns.shape[1] > rows + 4:
-        # U is wide, so a dense factor of UUᵀ is cheaper. Noise lent by B keeps it definite.
-        least = 1.0
-        for multiplier in blocks.noise:
-            least = min(least, multiplier) if multiplier > 0 else least
-        jitter = 0.5 * least * theta[-1]
-        turned = np.zeros((columns.shape[1], rows // 4 * 4 + 4))
-        for i in range(rows):
-            for j in range(len(turned)):
-                turned[j, i] = columns[i, j]
-        dense, _ = gram_factor(turned, jitter)
-        columns = np.zeros((rows, turned.shape[1]))
-        for i in range(rows):
-            for j in range(i + 1):
-                columns[i, j] = dense[i * (i + 1) // 2 + j]
-    for i in range(rows):
-        columns[i, -1] = y[i]
-    packed, block_determinants = block_factors(pairs, blocks, theta, jitter)
-    whiten(blocks, packed, columns)
-    # With y as the last column, the factor's last entry is √(1 + yᵀK⁻¹y).
-    core, log_determinant = gram_factor(columns, 1.0)
-    log_determinant -= np.log(core[-1])
-    for value in block_determinants:
-        log_determinant += value
-    value = -log_determinant - 0.5 * (core[-1] ** 2 - 1 + rows * LOG_2PI)
-    return value if np.isfinite(value) else -np.inf, packed, block_determinants, columns, core
-
-
-@compiled
-def log_likelihoods(
-    pairs: Pairs, blocks: Blocks, shared: Shared, y: Array, thetas: Array, tolerance: float
-) -> Array:
-    """The log marginal likelihood for each row of `thetas`; -inf where arithmetic fails."""
-    values = np.empty(len(thetas))
-    for draw in range(len(thetas)):
-        values[draw] = _factorise(pairs, blocks, shared, y, thetas[draw], tolerance)[0]
-    return values
-
-
-@compiled
-def invert(packed: Array, start: int, size: int, inverse: Array) -> None:
-    """Write L⁻¹ into the first rows of `inverse`."""
-    for i in range(size):
-        for j in range(inverse.shape[1]):
-            inverse[i, j] = 1.0 if i == j else 0.0
-    solve_rows(packed, start, size, inverse, np.int64(0))
-
-
-@compiled
-def left_out(
-    pairs: Pairs, blocks: Blocks, shared: Shared, y: Array, thetas: Array
-) -> tuple[Array, Array, Array]:
-    """For each θ: a row's error and variance given the other rows; the same given the other
-    subjects; and the log density of a subject's rows together, given the other subjects."""
-    first_row, first_pair = blocks.first_row, blocks.first_pair
-    draws, subjects, largest = len(thetas), len(first_pair), 0
-    for s in range(subjects):
-        largest = max(largest, first_row[s + 1] - first_row[s])
-    loo, scv = np.empty((2, draws, len(y))), np.empty((2, draws, len(y)))
-    joint = np.empty((draws, subjects))
-    middle = np.empty(largest * (largest + 1) // 2)
-    inverse, work = np.empty((largest, largest)), np.empty((largest, largest // 4 * 4 + 4))
-    for draw in range(draws):
-        _, packed, determinants, columns, core = _factorise(
-            pairs, blocks, shared, y, thetas[draw], TOLERANCE
-        )
-        width = columns.shape[1]
-        # A last pivot of 1 makes the last column of V the residual (I - VVᵀ)L⁻¹y.
-        core[-1] = 1.0
-        core_inverse = np.empty((width, width))
-        invert(core, np.int64(0), width, core_inverse)
-        v = np.dot(columns, core_inverse.T)
-        for s in range(subjects):
-            first, start, size = first_row[s], first_pair[s], first_row[s + 1] - first_row[s]
-            # The subject's block of K⁻¹ is L⁻ᵀRRᵀL⁻¹, where RRᵀ is its block of I - VVᵀ.
-            for i in range(size):
-                for j in range(i + 1):
-                    total = 1.0 if i == j else 0.0
-                    for k in range(width - 1):
-                        total -= v[at(first + i), k] * v[at(first + j), k]
-                    middle[at(i * (i + 1) // 2 + j)] = total
-            log_density = cholesky(middle, np.int64(0), size) - determinants[s]
-            if s == 0 or start != first_pair[s - 1]:
-                invert(packed, start, size, inverse)
-            for i in range(size):
-                for j in range(work.shape[1]):
-                    work[i, j] = packed[at(start + j * (j + 1) // 2 + i)] if i <= j < size else 0.0
-                work[i, size] = v[at(first + i), width - 1]
-            solve_rows(middle, np.int64(0), size, work, np.int64(0))  # R⁻¹[Lᵀ, residual]
-            for i in range(size):
-                precision, alpha, variance, error = 0.0, 0.0, 0.0, 0.0
-                for j in range(size):
-                    total = 0.0
-                    for k in range(max(i, j), size):
-                        total += middle[at(k * (k + 1) // 2 + j)] * inverse[at(k), i]
-                    precision += total * total
-                    alpha += inverse[j, i] * v[at(first + j), width - 1]
-                    variance += work[j, i] ** 2
-                    error += work[j, i] * work[j, size]
-                loo[0, draw, first + i], loo[1, draw, first + i] = alpha / precision, 1 / precision
-                scv[0, draw, first + i], scv[1, draw, first + i] = error, variance
-                log_density -= (work[i, size] ** 2 + LOG_2PI) / 2
-            joint[draw, s] = log_density
-    return loo, scv, joint

@@ -10,7 +10,7 @@ import scipy.linalg  # noqa: F401  (loads the BLAS that Numba calls, so that it 
 from numba.core import event
 from threadpoolctl import ThreadpoolController
 
-from longpkit.core.gp.solver import algebra
+from longpkit.core.gp.solver import algebra, folds, marginal
 
 
 class _Notice(event.Listener):
@@ -41,17 +41,17 @@ def announcing() -> AbstractContextManager[Any]:
 
 @cache
 def compile_once() -> None:
-    """Compile every entry point, or load it from the cache, by running it on one row."""
+    """Compile the main entry points, or load it from the cache, by running it on one row."""
     none, start, one = np.zeros(0, np.int64), np.zeros(1, np.int64), np.ones(1)
     empty, theta = np.zeros((0, 1)), np.ones((1, 1))
-    pairs = algebra.Pairs(start, theta, np.zeros(2, np.int64), none, empty)
-    blocks = algebra.Blocks(np.arange(2), start, one, 0 * one)
     shared = algebra.Shared(
         none, start, none, empty, none, empty.astype(np.int64), empty, start, empty
     )
+    pairs = algebra.Pairs(start, theta, np.zeros(2, np.int64), none, empty, shared)
+    blocks = algebra.Blocks(np.arange(2), start, np.zeros(1, bool), one, 0 * one)
     with announcing():
-        algebra.log_likelihoods(pairs, blocks, shared, one, theta, algebra.TOLERANCE)
-        algebra.left_out(pairs, blocks, shared, one, theta)
+        marginal.log_likelihoods(pairs, blocks, shared, one, theta, algebra.TOLERANCE)
+        folds.left_out(pairs, blocks, shared, one, theta)
 
 
 @cache

@@ -9,8 +9,9 @@ import pandas as pd
 from longpkit.core.gp.model.kernels import Categorical, Constant, Kernel, Smooth
 from longpkit.core.gp.model.terms import INTERCEPT, INTERCEPT_VARIANCE, Model, Term
 from longpkit.core.gp.observations import Observations
-from longpkit.core.gp.solver import algebra
+from longpkit.core.gp.solver import algebra, folds, marginal
 from longpkit.core.gp.solver.algebra import Array, Blocks, Pairs, Shared
+from longpkit.core.gp.solver.blocks import MOST_LISTED
 from longpkit.core.gp.solver.compiling import compile_once
 from longpkit.core.gp.solver.variation import Variation, varies
 from longpkit.errors import InputError
@@ -70,14 +71,18 @@ class Covariance:
         self.across = [part for part in encoded if by_subject not in part.term.kernels]
 
         first_row = np.r_[0, np.cumsum(sizes)]
-        own_pairs = np.where(repeats, 0, sizes * (sizes + 1) // 2)
+        listed = sizes <= MOST_LISTED
+        own_pairs = np.where(listed & ~repeats, sizes * (sizes + 1) // 2, 0)
         first_pair = np.cumsum(own_pairs) - sizes * (sizes + 1) // 2
-        below, beside = np.tril_indices(sizes.max())
+        first_pair[~listed] = algebra.UNLISTED
+        below, beside = np.tril_indices(sizes[listed].max(initial=0))
         owner = np.repeat(np.arange(len(sizes)), own_pairs)
         place = np.arange(len(owner)) - first_pair[owner]
         i, j = first_row[owner] + below[place], first_row[owner] + beside[place]
-        diagonals = (np.where(i == j, x[self.order][i], 0.0) for x in (self.noise, self.floor))
-        self.blocks = Blocks(first_row, first_pair, *diagonals)
+        self.blocks = Blocks(
+            first_row, first_pair, repeats, self.noise[self.order], self.floor[self.order]
+        )
+        self._own = _shared([] if listed.all() else self.local, len(rows), count)
         self.pairs = self.pair_up(i, j)
         self.shared = _shared(self.across, len(rows), count)
         self.variation: Variation | None = None
@@ -91,26 +96,25 @@ class Covariance:
         weight = [(p.features[i] * p.features[j]).sum(1) for p in self.local]
         distance = [(axis[i] - axis[j]) ** 2 for p in self.local for axis in p.positions.T]
         variance, first_axis, lengthscale = _parameter_positions(self.local)
-        return Pairs(
-            variance, _stack(weight, len(i)), first_axis, lengthscale, _stack(distance, len(i))
-        )
+        weights, distances = _stack(weight, len(i)), _stack(distance, len(i))
+        return Pairs(variance, weights, first_axis, lengthscale, distances, self._own)
 
     def log_likelihoods(self, thetas: Array, tolerance: float = algebra.TOLERANCE) -> Array:
         """The log marginal likelihood at each row of hyperparameters."""
-        return algebra.log_likelihoods(
+        return marginal.log_likelihoods(
             self.pairs, self.blocks, self.shared, self.y, thetas, tolerance
         )
 
     def left_out(self, thetas: Array) -> tuple[Array, Array, Array]:
         """LOO and SCV densities by (draw, row), and each subject's joint one by (draw, subject)."""
-        *rowwise, joint = algebra.left_out(self.pairs, self.blocks, self.shared, self.y, thetas)
+        *rowwise, joint = folds.left_out(self.pairs, self.blocks, self.shared, self.y, thetas)
         loo, scv = (-(np.log(v) + error**2 / v + algebra.LOG_2PI) / 2 for error, v in rowwise)
         rows, subjects = np.argsort(self.order), np.argsort(self.block_subjects)
         return loo[:, rows], scv[:, rows], joint[:, subjects]
 
     def predictions(self, theta: Array) -> Array:
         """By (row or subject left out, error or variance, row)."""
-        found = algebra.left_out(self.pairs, self.blocks, self.shared, self.y, theta[None])
+        found = folds.left_out(self.pairs, self.blocks, self.shared, self.y, theta[None])
         return np.array(found[:2])[:, :, 0, np.argsort(self.order)]
 
     @property

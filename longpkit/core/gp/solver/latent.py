@@ -13,6 +13,7 @@ from longpkit.core.gp.model.terms import INTERCEPT, Model, Term
 from longpkit.core.gp.observations import Observations
 from longpkit.core.gp.solver import algebra
 from longpkit.core.gp.solver.algebra import Array
+from longpkit.core.gp.solver.blocks import Factors, add_pair_term, block_factors, whiten
 from longpkit.core.gp.solver.covariance import Covariance
 
 # Tighter than for the likelihood, because an SD is the root of what is cut off.
@@ -25,7 +26,7 @@ class _Conditioned(NamedTuple):
     columns: Array  # U at the rows asked for
     first: Array
     average: Array  # of U over the observed rows
-    packed: Array
+    factors: Factors
     whitened: Array  # L⁻¹U at the observed rows
     white_y: Array
     mean: Array
@@ -56,11 +57,17 @@ class Latent:
             subjects = data.number_subjects(rows[data.subject])
         # Pair each row with the observed rows of its subject. A new subject (-1) has none.
         block = np.r_[np.argsort(cov.block_subjects), -1][subjects]
-        sizes = np.r_[np.diff(cov.blocks.first_row), 0][block]
+        listed, first_row = cov.blocks.first_pair != algebra.UNLISTED, cov.blocks.first_row
+        sizes = np.r_[np.diff(first_row) * listed, 0][block]
+        # Pairs would be too many for a subject with many visits, whose terms go by their columns.
+        self._long = [
+            (slice(*first_row[s : s + 2]), np.flatnonzero(block == s))
+            for s in np.intersect1d(np.flatnonzero(~listed), block)
+        ]
         self._first_pair = np.r_[0, np.cumsum(sizes)]
         self._asked = np.repeat(np.arange(len(sizes)), sizes)
         within = np.arange(len(self._asked)) - self._first_pair[self._asked]
-        self._observed = cov.blocks.first_row[block[self._asked]] + within
+        self._observed = first_row[block[self._asked]] + within
         self._slot = pd.Series(block).groupby(block).cumcount().to_numpy()[self._asked]
         self._cross = cov.pair_up(self._rows[self._asked], self._observed)
         self._own = cov.pair_up(self._rows, self._rows).weight
@@ -81,13 +88,19 @@ class Latent:
                 vectors[:, t] = values
             explained = -at.whitened @ loadings
             explained[:, -1] += at.white_y
-            links = [self._link(place, theta, at.packed) for place in range(len(self._local))]
+            links = [self._link(place, theta, at.factors) for place in range(len(self._local))]
             for place, (t, link) in enumerate(zip(self._local, links, strict=True)):
                 vectors[:, t] = self._times(link, explained)
                 prior = theta[self._cross.variance[place]] * self._own[place]
                 second_moment[:, t, t] += weight * prior
                 for s, other in zip(self._local, links, strict=True):
                     second_moment[:, t, s] -= weight * np.bincount(self._asked, link * other, rows)
+            for seen, asked, terms_there in self._long_terms(theta, at.factors):
+                for t, there, white in terms_there:
+                    vectors[asked, t] = there @ (white.T @ explained[seen])
+                    for s, other_there, other in terms_there:
+                        learned = np.vecdot(there @ (white.T @ other), other_there)
+                        second_moment[asked, t, s] -= weight * learned
             first_moment += weight * vectors[:, :, -1].T
             second_moment += weight * (vectors @ vectors.transpose(0, 2, 1))
         return first_moment, second_moment.transpose(1, 2, 0) - first_moment * first_moment[:, None]
@@ -123,15 +136,24 @@ class Latent:
             alone = theta.copy()
             alone[np.delete(cov.pairs.variance, place)] = 0
             alone[-1] = 1e-9 * theta[cov.pairs.variance[place]]
-            root = self._link(place, theta, algebra.block_factors(cov.pairs, bare, alone, 0.0)[0])
+            root = self._link(
+                place, theta, block_factors(cov.pairs, bare, alone, algebra.TOLERANCE)
+            )
             drawn[t] = self._times(root, rng.standard_normal(self._count))
+        long = list(self._long_terms(theta, at.factors))
+        for _, asked, terms_there in long:
+            for t, there, _ in terms_there:
+                drawn[t, asked] = there @ rng.standard_normal(there.shape[1])
         noise = np.sqrt(theta[-1] * cov.noise + cov.floor)[cov.order] * rng.standard_normal(
             self._count
         )
         misfit = (cov.y - drawn.sum(0)[cov.order] - noise)[:, None].copy()
-        algebra.whiten(cov.blocks, at.packed, misfit)
+        whiten(cov.blocks, at.factors, misfit)
         for place, t in enumerate(self._local):
-            drawn[t] += self._times(self._link(place, theta, at.packed), misfit[:, 0])
+            drawn[t] += self._times(self._link(place, theta, at.factors), misfit[:, 0])
+        for seen, asked, terms_there in long:
+            for t, there, white in terms_there:
+                drawn[t, asked] += there @ (misfit[seen, 0] @ white)
         return drawn
 
     def _condition(self, point: Array) -> _Conditioned:
@@ -142,17 +164,17 @@ class Latent:
                 state.reshape(cov.variation.state.shape), next(self._turns)
             )
         columns, first = algebra.shared_columns(shared, theta, _TOLERANCE)
-        packed, _ = algebra.block_factors(cov.pairs, cov.blocks, theta, 0.0)
+        factors = block_factors(cov.pairs, cov.blocks, theta, _TOLERANCE)
         both = columns[: self._count].copy()
         average = both[:, :-1].mean(0)
         both[:, -1] = cov.y
-        algebra.whiten(cov.blocks, packed, both)
+        whiten(cov.blocks, factors, both)
         whitened, white_y, eye = both[:, :-1], both[:, -1], np.eye(both.shape[1] - 1)
         factor = np.linalg.cholesky(eye + whitened.T @ whitened)
         root = solve_triangular(factor, eye, lower=True, check_finite=False).T
         mean = root @ (white_y @ whitened @ root)
         return _Conditioned(
-            columns[self._rows, :-1], first, average, packed, whitened, white_y, mean, root
+            columns[self._rows, :-1], first, average, factors, whitened, white_y, mean, root
         )
 
     def _shared_terms(self, at: _Conditioned, coefficients: Array) -> Iterator[tuple[int, Array]]:
@@ -170,13 +192,31 @@ class Latent:
     def _spans(self, at: _Conditioned) -> Iterator[tuple[int, slice]]:
         return zip(self._across, map(slice, at.first, at.first[1:], strict=False), strict=True)
 
-    def _link(self, place: int, theta: Array, packed: Array) -> Array:
+    def _long_terms(
+        self, theta: Array, factors: Factors
+    ) -> Iterator[tuple[slice, Array, list[tuple[int, Array, Array]]]]:
+        """For each subject with many visits: their observed rows; those asked for; and each subject
+        term, with its columns at the latter and L⁻¹ times its columns at the former."""
+        if not self._long:
+            return
+        cov = self.covariance
+        columns, first = algebra.shared_columns(
+            cov.pairs.own, theta[: self._parameters], _TOLERANCE
+        )
+        white = columns[: self._count].copy()
+        whiten(cov.blocks, factors, white)
+        spans = list(zip(self._local, map(slice, first, first[1:], strict=False), strict=True))
+        for seen, asked in self._long:
+            there = columns[self._rows[asked]]
+            yield seen, asked, [(t, there[:, span], white[seen, span]) for t, span in spans]
+
+    def _link(self, place: int, theta: Array, factors: Factors) -> Array:
         """L⁻¹ times a subject term's covariance with each row asked for, by pair."""
         values = np.zeros(len(self._asked))
-        algebra.add_pair_term(self._cross, place, theta, values)
+        add_pair_term(self._cross, place, theta, values)
         side_by_side = np.zeros((self._count, self._slot.max(initial=0) + 1))
         side_by_side[self._observed, self._slot] = values
-        algebra.whiten(self.covariance.blocks, packed, side_by_side)
+        whiten(self.covariance.blocks, factors, side_by_side)
         return side_by_side[self._observed, self._slot]
 
     def _times(self, link: Array, matrix: Array) -> Array:

@@ -1,4 +1,4 @@
-"""The algebra of `algebra.py` for many targets at once, over a grid of variance ratios.
+"""The algebra of `marginal.py` for many targets at once, over a grid of variance ratios.
 
 Target g has the covariance σ²(B + N diag(1 / ridge) Nᵀ + T diag(variances) Tᵀ), where B holds the
 subjects' terms and a noise variance per cell. Targets with the same noise share every
@@ -10,18 +10,18 @@ from typing import NamedTuple
 import numpy as np
 
 from longpkit.core.gp.solver.algebra import (
+    TOLERANCE,
     Array,
     Blocks,
     Pairs,
     at,
-    block_factors,
     cholesky,
     compiled,
     decay,
     invert,
     solve_rows,
-    whiten,
 )
+from longpkit.core.gp.solver.blocks import block_factors, whiten
 
 # A cell with this much noise tells the model nothing, as if it were missing.
 SILENT = 1e12
@@ -95,10 +95,7 @@ def misfits(grid: Grid, targets: Targets, slots: Array, weights: Array) -> tuple
     nuisance, (options, tested) = grid.ridges.shape[1], variances.shape
     found = np.empty((slots.max() + 1, options))
     moments = np.zeros((len(slots) if len(weights) else 0, tested + 1, tested + 1))
-    blocks = Blocks(
-        grid.blocks.first_row, grid.blocks.first_pair, grid.blocks.noise.copy(), grid.blocks.floor
-    )
-    diagonal, small = np.flatnonzero(blocks.noise), np.empty(width * (width + 1) // 2)
+    base, small = grid.blocks, np.empty(width * (width + 1) // 2)
     used, widths = [], np.zeros(options)
     for o in range(options):
         used.append(np.flatnonzero(variances[o]))
@@ -107,8 +104,10 @@ def misfits(grid: Grid, targets: Targets, slots: Array, weights: Array) -> tuple
     chosen = np.empty(len(slots), np.int64)
     for pattern in range(len(targets.noise)):
         freedom, constant = targets.freedom[pattern], 0.0
+        blocks = Blocks(
+            base.first_row, base.first_pair, base.repeats, targets.noise[pattern], base.floor
+        )
         for i in range(rows):
-            blocks.noise[diagonal[i]] = targets.noise[pattern, i]
             constant += np.log(targets.noise[pattern, i]) / 2
         for point in range(len(grid.thetas)):
             count = 0
@@ -117,14 +116,14 @@ def misfits(grid: Grid, targets: Targets, slots: Array, weights: Array) -> tuple
                 count += slots[g, point].max() >= 0
             if not count:
                 continue
-            packed, determinants = block_factors(grid.pairs, blocks, grid.thetas[point], 0.0)
+            factors = block_factors(grid.pairs, blocks, grid.thetas[point], TOLERANCE)
             white = np.empty((rows, width + count))
             for i in range(rows):
                 for k in range(width):
                     white[i, k] = columns[i, k]
                 for k in range(count):
                     white[i, at(width + k)] = targets.y[chosen[k], i]
-            whiten(blocks, packed, white)
+            whiten(blocks, factors, white)
             gram = np.dot(np.ascontiguousarray(white[:, :width]).T, white)
             squares = np.empty(count)
             for k in range(count):
@@ -140,7 +139,8 @@ def misfits(grid: Grid, targets: Targets, slots: Array, weights: Array) -> tuple
                     last = max(last, slots[chosen[k], point, level])
                 if last < 0:
                     continue
-                volume = determinants.sum() + _eliminate(gram, grid.ridges[level], work, small)
+                volume = _eliminate(gram, grid.ridges[level], work, small)
+                volume += factors.log_determinants.sum()
                 # What is left of T and of the targets once N is integrated out.
                 for k in range(count):
                     left[k] = squares[k]
