@@ -13,7 +13,7 @@ import numpy as np
 from longpkit.core.gp.inference.density import Landscape
 from longpkit.core.gp.solver.algebra import Array
 from longpkit.core.selection.structures import Structure, StructurePrior
-from longpkit.core.selection.visibility import TOLERANCE, Visibility
+from longpkit.core.selection.visibility import Visibility
 
 CHAINS = 4
 
@@ -29,7 +29,7 @@ class BirthDeath:
         rng: np.random.Generator,
     ) -> None:
         self.landscape, self.prior, self.rng = landscape, prior, rng
-        self._log_factor = visibility.log_factor
+        self._weigh = visibility.weigh
         model, free = landscape.model, landscape.scores.free
         self._variances = [model.parameters.index(term.variance) for term in model.terms]
         groups = [[term.variance, *term.lengthscales] for term in model.terms] + [
@@ -51,8 +51,7 @@ class BirthDeath:
     def restart(self) -> None:
         """Take note of structures that were changed from outside."""
         thetas = self._thetas(self.structures, self.z)
-        self._likelihood = self.landscape.covariance.log_likelihoods(thetas, TOLERANCE).tolist()
-        self._shown = [self._log_factor(theta) for theta in thetas]
+        self._likelihood, self._shown = self._weigh(thetas, np.full(CHAINS, -inf)).tolist()
 
     def sweep(self, effort: Array, tune: bool) -> None:
         """Offer each term a birth or death with probability `effort`, then move the parameters."""
@@ -99,14 +98,12 @@ class BirthDeath:
         if not active:
             return 0
         thetas = self._thetas([offered[c] for c in active], z[active])
-        likelihoods = self.landscape.covariance.log_likelihoods(thetas, TOLERANCE).tolist()
         slack = self.rng.standard_exponential((2, CHAINS)).tolist()
-        for c, theta, likelihood in zip(active, thetas, likelihoods, strict=True):
-            if likelihood + gain[c] + slack[0][c] > self._likelihood[c]:
-                shown = self._log_factor(theta)
-                if shown + slack[1][c] > self._shown[c]:
-                    self.structures[c], self.z[c], moved = offered[c], z[c], moved + 1
-                    self._likelihood[c], self._shown[c] = likelihood, shown
+        bars = np.array([self._likelihood[c] - gain[c] - slack[0][c] for c in active])
+        for c, likelihood, shown in zip(active, *self._weigh(thetas, bars).tolist(), strict=True):
+            if shown + slack[1][c] > self._shown[c]:
+                self.structures[c], self.z[c], moved = offered[c], z[c], moved + 1
+                self._likelihood[c], self._shown[c] = likelihood, shown
         return moved
 
     def _thetas(self, structures: list[Structure], z: Array) -> Array:

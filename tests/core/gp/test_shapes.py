@@ -14,14 +14,14 @@ from longpkit.core.gp.solver.algebra import TOLERANCE, UNLISTED, shared_columns
 from longpkit.core.gp.solver.blocks import block_factors, colour, whiten
 from longpkit.core.gp.solver.covariance import Covariance
 from longpkit.core.gp.solver.latent import Latent
-from longpkit.core.gp.solver.marginal import is_wide
+from longpkit.core.gp.solver.marginal import WIDE
 from longpkit.core.selection.visibility import Visibility
 
 pytestmark = pytest.mark.filterwarnings("ignore::longpkit.DataWarning")
 
 seeds = st.integers(0, 10**6)
 few = settings(max_examples=3)
-LONG, WIDE = ["age", "dose", "id", "age*id"], ["age", "dose", "age*site", "dose*diet", "age*id"]
+LONG, RICH = ["age", "dose", "id", "age*id"], ["age", "dose", "age*site", "dose*diet", "age*id"]
 
 
 def problem(seed, terms, visits, lengthscale):
@@ -64,7 +64,9 @@ def assert_dense_scores(covariance, values, dense):
     rest = np.array([dense.log_likelihood(~out) for out in dense.folds("scv")])
     assert_close(joint[0], dense.log_likelihood() - rest)
     shared = [term for term in dense.terms if "id" not in term]
-    found = Visibility(covariance, covariance.model.terms).log_factor(values)
+    visibility, bars = Visibility(covariance, covariance.model.terms), np.array([-1.0, 1.0])
+    found, unasked = visibility.weigh(np.array([values] * 2), dense.log_likelihood() + bars)[1]
+    assert unasked == -np.inf
     assert found == pytest.approx(dense_log_factor(dense, shared), abs=0.03)
 
 
@@ -73,7 +75,7 @@ def assert_dense_scores(covariance, values, dense):
 @given(seed=seeds, extra=st.sampled_from([[], ["site*id"], ["onset*id"]]), by_row=st.booleans())
 def test_scores_with_many_visits(lengthscale, thin, seed, extra, by_row):
     terms = LONG + extra
-    study, theta = problem(seed, terms, [55, 42, 55], lengthscale)
+    study, theta = problem(seed, terms, [60, 51, 60], lengthscale)
     noise = np.random.default_rng(seed).choice([1.0, 2.5, 40.0], len(study.samples)) ** by_row
     covariance, values = engine(study, terms, theta, noise)
     factors = block_factors(covariance.pairs, covariance.blocks, values, TOLERANCE)
@@ -83,21 +85,21 @@ def test_scores_with_many_visits(lengthscale, thin, seed, extra, by_row):
     assert_dense_scores(covariance, values, Dense(study, terms, theta, noise))
 
 
-@pytest.mark.parametrize("visits", [[15, 20, 15], [50, 5]])
+@pytest.mark.parametrize("visits", [[15, 20, 15], [52, 5]])
 @few
-@given(seed=seeds, lengthscale=st.sampled_from([0.05, 0.25]))
+@given(seed=seeds, lengthscale=st.sampled_from([0.05, 0.1]))
 def test_scores_when_the_rank_nears_the_rows(visits, seed, lengthscale):
-    study, theta = problem(seed, WIDE, visits, lengthscale)
-    covariance, values = engine(study, WIDE, theta)
-    assert is_wide(len(study.samples), shared_columns(covariance.shared, values, 1e-2)[1][-1])
-    assert_dense_scores(covariance, values, Dense(study, WIDE, theta))
+    study, theta = problem(seed, RICH, visits, lengthscale)
+    covariance, values = engine(study, RICH, theta)
+    assert shared_columns(covariance.shared, values, 1e-2)[1][-1] > len(study.samples) / 2 + WIDE
+    assert_dense_scores(covariance, values, Dense(study, RICH, theta))
 
 
 @pytest.mark.parametrize("lengthscale", [1.5, 0.05])
 @few
 @given(seed=seeds)
 def test_colouring_is_a_root_of_the_blocks_and_whitening_undoes_it(lengthscale, seed):
-    study, theta = problem(seed, ["id", "age*id"], [55, 42, 55], lengthscale)
+    study, theta = problem(seed, ["id", "age*id"], [60, 51, 60], lengthscale)
     covariance, values = engine(study, ["id", "age*id"], theta)
     blocks, order, eye = covariance.blocks, covariance.order, np.eye(len(study.samples))
     factors = block_factors(covariance.pairs, blocks, values, TOLERANCE)
@@ -111,7 +113,7 @@ def test_colouring_is_a_root_of_the_blocks_and_whitening_undoes_it(lengthscale, 
 @few
 @given(seed=seeds)
 def test_components_and_predictions_with_many_visits(lengthscale, seed):
-    study, theta = problem(seed, LONG, [55, 42], lengthscale)
+    study, theta = problem(seed, LONG, [60, 51], lengthscale)
     fit, dense = known_fit(study, LONG, theta), Dense(study, LONG, theta)
     rows = random_study(np.random.default_rng(seed + 1), 4).samples
     for found, where in ((fit.components, None), (fit.decompose(rows), rows)):
@@ -125,7 +127,7 @@ def test_components_and_predictions_with_many_visits(lengthscale, seed):
 
 
 def test_joint_draws_with_many_visits_have_the_dense_moments():
-    study, theta = problem(0, LONG, [45, 50], 1.0)
+    study, theta = problem(0, LONG, [51, 55], 1.0)
     dense, rng = Dense(study, LONG, theta), np.random.default_rng(0)
     covariance, values = engine(study, LONG, theta)
     latent = Latent(covariance.model, covariance.data)
@@ -140,3 +142,17 @@ def test_joint_draws_with_many_visits_have_the_dense_moments():
     # From 400 draws, a mean is good to 0.05 SD and an SD to 3.5%.
     assert (abs(found.mean(0) - mix @ gain @ dense.y) <= 0.2 * sd).all()
     np.testing.assert_allclose(found.std(0), sd, rtol=0.15, atol=1e-6)
+
+
+@few
+@given(seed=seeds)
+def test_components_of_a_term_with_more_columns_than_rows(seed):
+    terms = ["age", "age*diet", "id"]
+    study, theta = problem(seed, terms, [15, 20], 0.05)
+    covariance, values = engine(study, terms, theta)
+    assert np.diff(shared_columns(covariance.shared, values, 1e-2)[1]).max() > len(study.samples)
+    fit, dense = known_fit(study, terms, theta), Dense(study, terms, theta)
+    for term in terms:
+        mean, spread = dense.posterior([term])
+        assert_close(fit.components["mean"].sel(term=term), mean)
+        assert_close(fit.components["sd"].sel(term=term) ** 2, spread.diagonal())

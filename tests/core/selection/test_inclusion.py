@@ -12,7 +12,7 @@ from longpkit.core.gp.solver.covariance import Covariance
 from longpkit.core.selection.birth_death import BirthDeath
 from longpkit.core.selection.candidates import Candidates
 from longpkit.core.selection.structures import CONCENTRATION, StructurePrior
-from longpkit.core.selection.visibility import TOLERANCE, Visibility
+from longpkit.core.selection.visibility import Visibility
 from longpkit.options import Options
 
 
@@ -86,9 +86,10 @@ def test_the_moment_factor_and_the_coarse_likelihood_match_dense_ones(seed):
     covariance = Covariance(model, Observations.of(study, "y"))
     values = np.array([theta[name] for name in model.parameters])
     shared = [term for term in terms if "id" not in term.split("*")]
-    found = Visibility(covariance, model.terms).log_factor(values)
+    (coarse,), (found,) = Visibility(covariance, model.terms).weigh(
+        values[None], -np.full(1, np.inf)
+    )
     assert found == pytest.approx(dense_log_factor(dense, shared), abs=0.03)
-    coarse = covariance.log_likelihoods(values[None], TOLERANCE)[0]
     assert coarse == pytest.approx(dense.log_likelihood(), abs=0.03)
 
 

@@ -5,10 +5,11 @@ Numba's cache does not notice edits to other files, so after editing this one, t
 that use `compiled`.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
+from scipy.linalg.lapack import dpstrf
 
 Array = np.ndarray
 
@@ -16,7 +17,16 @@ Array = np.ndarray
 FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
 # A call that is not inlined reaches one copy of its callee after compiling and another when loaded
 # from the cache. The two round differently, so the first run would differ from every later one.
-compiled = njit(cache=True, nogil=True, forceinline=True, error_model="numpy", fastmath=FAST_MATH)
+_OPTIONS: dict[str, Any] = {
+    "no_cfunc_wrapper": True,
+    "forceinline": True,
+    "error_model": "numpy",
+    "fastmath": FAST_MATH,
+}
+# Each wrapper holds another copy of all that is inlined, and so adds as much to the compile time.
+compiled = njit(cache=True, nogil=True, **_OPTIONS)
+# For steps that only compiled code may call.
+inner = njit(**_OPTIONS | {"no_cpython_wrapper": True})
 # Unsigned indices spare Numba's test for negative ones, which would stop loops from vectorising.
 at = np.uintp
 
@@ -26,6 +36,8 @@ TOLERANCE = 2e-5
 MAX_RANK = 1000
 INDEX_BITS = 2**24 - 1
 FIXED = UNLISTED = -1
+# Not a power of two, or a tile's rows would all compete for the same few lines of the cache.
+_TILE = 208
 
 
 class Shared(NamedTuple):
@@ -63,7 +75,7 @@ class Blocks(NamedTuple):
     floor: Array  # (row): the variance beyond the noise
 
 
-@compiled
+@inner
 def decay(x: float) -> float:
     """exp(-x) for x ≥ 0, to 1e-14, in arithmetic that vectorises where the library call cannot."""
     t = (x if x < 40.0 else 40.0) * (-1 / 64)
@@ -76,7 +88,7 @@ def decay(x: float) -> float:
     return p
 
 
-@compiled
+@inner
 def cholesky(packed: Array, start: int, size: int) -> float:
     """Factorise a packed triangle in place. Returns the log determinant of the factor."""
     log_product, product = 0.0, 1.0
@@ -98,7 +110,7 @@ def cholesky(packed: Array, start: int, size: int) -> float:
     return 0.5 * (log_product + np.log(product))
 
 
-@compiled
+@inner
 def solve_rows(packed: Array, start: int, size: int, matrix: Array, first: int) -> None:
     """Replace `size` rows of the matrix, from row `first`, by L⁻¹ times them."""
     width = matrix.shape[1]
@@ -125,7 +137,7 @@ def solve_rows(packed: Array, start: int, size: int, matrix: Array, first: int) 
         start += i + 1
 
 
-@compiled
+@inner
 def invert(packed: Array, start: int, size: int, inverse: Array) -> None:
     """Write L⁻¹ into the first rows of `inverse`."""
     for i in range(size):
@@ -134,7 +146,7 @@ def invert(packed: Array, start: int, size: int, inverse: Array) -> None:
     solve_rows(packed, start, size, inverse, np.int64(0))
 
 
-@compiled
+@inner
 def _smooth_basis(shared: Shared, term: int, theta: Array, limit: float, most: int) -> Array:
     """Pivoted Cholesky: F with FᵀF within `limit` of the term's smooth factor at its points."""
     points, position = shared.points[term], shared.position
@@ -183,7 +195,7 @@ def _smooth_basis(shared: Shared, term: int, theta: Array, limit: float, most: i
     return basis[:rank]
 
 
-@compiled
+@inner
 def smooth_bases(
     shared: Shared, theta: Array, tolerance: float, most: int
 ) -> tuple[list[Array], Array]:
@@ -210,7 +222,7 @@ def smooth_bases(
     return bases, first
 
 
-@compiled
+@inner
 def spread(shared: Shared, bases: list[Array], first: Array) -> Array:
     """U with a spare last column: each term's basis at the rows, times each of its features."""
     terms, rows = shared.point.shape
@@ -239,7 +251,15 @@ def shared_columns(shared: Shared, theta: Array, tolerance: float) -> tuple[Arra
     return spread(shared, bases, first), first
 
 
-@compiled
+def narrowed(columns: Array) -> Array:
+    """Columns with the same product with their transpose, and no more of them than rows."""
+    if columns.shape[1] <= len(columns):
+        return columns
+    root, pivots, rank, _ = dpstrf(columns @ columns.T, lower=True)
+    return np.tril(root)[np.argsort(pivots), :rank]
+
+
+@inner
 def overlaps(shared: Shared, term: int, first: int, count: int, found: Array) -> None:
     """The product of a term's discrete factors, between `count` rows and the last of them."""
     for j in range(count):
@@ -251,14 +271,14 @@ def overlaps(shared: Shared, term: int, first: int, count: int, found: Array) ->
                 found[j] += weight * shared.feature[f, at(first + j)]
 
 
-@compiled
+@inner
 def gram_factor(matrix: Array, ridge: float) -> tuple[Array, float]:
     """The packed Cholesky factor of matrixᵀ matrix + ridge I, and its log determinant."""
     rows, size = matrix.shape
     packed = np.zeros(size * (size + 1) // 2)
-    tile = np.empty((size, min(rows, 256)))
-    for first in range(0, rows, 256):
-        count = min(rows - first, 256)
+    tile = np.empty((size, min(rows, _TILE)))
+    for first in range(0, rows, _TILE):
+        count = min(rows - first, _TILE)
         for k in range(count):
             for i in range(size):
                 tile[i, k] = matrix[at(first + k), i]

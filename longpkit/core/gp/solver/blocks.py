@@ -12,10 +12,19 @@ from typing import NamedTuple
 import numpy as np
 
 from longpkit.core.gp.solver import algebra
-from longpkit.core.gp.solver.algebra import UNLISTED, Array, Blocks, Pairs, Shared, at, compiled
+from longpkit.core.gp.solver.algebra import (
+    UNLISTED,
+    Array,
+    Blocks,
+    Pairs,
+    Shared,
+    at,
+    compiled,
+    inner,
+)
 
 # Up to so many visits, a subject's pairs of rows are listed, and a Cholesky factor is quickest.
-MOST_LISTED = 40
+MOST_LISTED = 50
 # A longer block is kept thin if it has so many rows for each column of G.
 ROWS_PER_COLUMN = 2
 WHITEN, COLOUR, SHRINK = range(3)
@@ -50,7 +59,7 @@ def add_pair_term(pairs: Pairs, term: int, theta: Array, total: Array) -> None:
         total[p] += variance * weight[term, p] * algebra.decay(exponent[p])
 
 
-@compiled
+@inner
 def _add_unlisted(own: Shared, theta: Array, first: int, size: int, triangle: Array) -> None:
     """Add the subject terms' covariance between `size` rows, whose pairs are not listed."""
     weight, exponent = np.empty(size), np.empty(size)
@@ -71,7 +80,7 @@ def _add_unlisted(own: Shared, theta: Array, first: int, size: int, triangle: Ar
                 triangle[at(row + j)] += variance * weight[j] * algebra.decay(exponent[j])
 
 
-@compiled
+@inner
 def triangles(pairs: Pairs, blocks: Blocks, theta: Array, thin: Array) -> tuple[Array, Array]:
     """The blocks of B that are not `thin`, packed, and where each starts."""
     first_row, start = blocks.first_row, np.empty(len(thin), np.int64)
@@ -97,7 +106,7 @@ def triangles(pairs: Pairs, blocks: Blocks, theta: Array, thin: Array) -> tuple[
     return packed, start
 
 
-@compiled
+@inner
 def _write_cores(columns: Array, cores: Array) -> float:
     """From one subject's G. Returns the log determinant of C."""
     gram, size = np.dot(columns.T, columns), columns.shape[1]

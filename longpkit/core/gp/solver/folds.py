@@ -31,29 +31,18 @@ def left_out(
     loo, scv = np.empty((2, len(thetas), 2, len(y)))
     joint = np.empty((len(thetas), len(blocks.first_pair)))
     for draw, theta in enumerate(thetas):
-        columns, lent = _narrowed(
-            algebra.shared_columns(shared, theta, TOLERANCE)[0], blocks, theta
-        )
+        columns, _ = algebra.shared_columns(shared, theta, TOLERANCE)
+        if columns.shape[1] > len(y) + 4:
+            columns = algebra.narrowed(columns)
+            columns = np.pad(columns, ((0, 0), (0, 4 - columns.shape[1] % 4)))
         columns[:, -1] = y
-        factors = block_factors(pairs, lent, theta, TOLERANCE)
+        factors = block_factors(pairs, blocks, theta, TOLERANCE)
         whiten(blocks, factors, columns)
         v = _from_triangles(blocks, factors, columns, loo[draw], scv[draw], joint[draw])
         for s in factors.thin.nonzero()[0]:
             rows = slice(*blocks.first_row[s : s + 2])
             loo[draw, :, rows], scv[draw, :, rows], joint[draw, s] = _from_thin(factors, s, rows, v)
     return loo.swapaxes(0, 1), scv.swapaxes(0, 1), joint
-
-
-def _narrowed(columns: Array, blocks: Blocks, theta: Array) -> tuple[Array, Blocks]:
-    """The same K with U no wider than it is long. Noise lent by B keeps UUᵀ definite."""
-    rows, width = columns.shape
-    if width <= rows + 4:
-        return columns, blocks
-    loan = 0.5 * min(blocks.noise.min(), 1.0) * theta[-1]
-    narrow = np.zeros((rows, rows // 4 * 4 + 4))
-    root, failed = dpotrf(columns @ columns.T + loan * np.eye(rows), lower=True)
-    narrow[:, :rows] = np.nan if failed else root
-    return narrow, blocks._replace(floor=blocks.floor - loan)
 
 
 @compiled

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import solve_triangular
+from scipy.linalg.lapack import dtrtri
 from scipy.sparse import csr_array
 
 from longpkit.core.gp.model.terms import INTERCEPT, Model, Term
@@ -164,6 +164,11 @@ class Latent:
                 state.reshape(cov.variation.state.shape), next(self._turns)
             )
         columns, first = algebra.shared_columns(shared, theta, _TOLERANCE)
+        if np.diff(first).max(initial=0) > len(columns):
+            *terms, spare = np.split(columns, first[1:], axis=1)
+            terms = [algebra.narrowed(term) for term in terms]
+            columns = np.hstack([*terms, spare])
+            first = np.cumsum([0, *(term.shape[1] for term in terms)])
         factors = block_factors(cov.pairs, cov.blocks, theta, _TOLERANCE)
         both = columns[: self._count].copy()
         average = both[:, :-1].mean(0)
@@ -171,7 +176,7 @@ class Latent:
         whiten(cov.blocks, factors, both)
         whitened, white_y, eye = both[:, :-1], both[:, -1], np.eye(both.shape[1] - 1)
         factor = np.linalg.cholesky(eye + whitened.T @ whitened)
-        root = solve_triangular(factor, eye, lower=True, check_finite=False).T
+        root = dtrtri(factor, lower=True)[0].T
         mean = root @ (white_y @ whitened @ root)
         return _Conditioned(
             columns[self._rows, :-1], first, average, factors, whitened, white_y, mean, root

@@ -18,6 +18,7 @@ from longpkit.core.gp.solver.algebra import (
     cholesky,
     compiled,
     decay,
+    inner,
     invert,
     solve_rows,
 )
@@ -48,7 +49,7 @@ class Targets(NamedTuple):
     prior_squares: Array  # (target): the sum of squares that its prior stands for
 
 
-@compiled
+@inner
 def _eliminate(gram: Array, ridge: Array, work: Array, packed: Array) -> float:
     """Factorise N's block of the Gram matrix, and write L⁻¹ times its other columns to `work`."""
     size, place, log_determinant = len(ridge), 0, 0.0
@@ -65,7 +66,7 @@ def _eliminate(gram: Array, ridge: Array, work: Array, packed: Array) -> float:
     return log_determinant
 
 
-@compiled
+@inner
 def _add_moments(
     packed: Array, used: Array, z: Array, noise: float, weight: float, total: Array
 ) -> None:

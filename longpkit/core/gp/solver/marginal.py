@@ -3,55 +3,141 @@
 While U is thin, Woodbury's identity costs time in proportion to the rows: with B = LLᵀ, W = L⁻¹U
 and I + WᵀW = CCᵀ, K⁻¹ = L⁻ᵀ(I - VVᵀ)L⁻¹ for V = WC⁻ᵀ. Once U's width nears the number of rows,
 as with a curve for each of many levels, it is cheaper to factorise K whole.
+
+The same factor also tells how much a shared term shows: the posterior mean of its variance over
+the rows, divided by the prior mean.
 """
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtrs
 
 from longpkit.core.gp.solver import algebra
-from longpkit.core.gp.solver.algebra import LOG_2PI, Array, Blocks, Pairs, Shared, at, compiled
+from longpkit.core.gp.solver.algebra import (
+    LOG_2PI,
+    Array,
+    Blocks,
+    Pairs,
+    Shared,
+    at,
+    compiled,
+    inner,
+)
 from longpkit.core.gp.solver.blocks import block_factors, triangles, whiten
 
+# K is factorised whole once U has this many columns more than half its rows. The half is where the
+# arithmetic is equal, and the rest pays for building K.
+WIDE = 65
+_FLAT = 1e-9
+_NO_TERMS, _NO_BARS = np.zeros(0, bool), np.zeros(0)
 
-@compiled
-def is_wide(rows: int, width: int) -> bool:
-    """Whether K is better factorised whole. The constant stands for the overhead of doing so."""
-    return width > rows // 2 + 25
+
+def log_likelihoods(
+    pairs: Pairs, blocks: Blocks, shared: Shared, y: Array, thetas: Array, tolerance: float
+) -> Array:
+    """The log marginal likelihood for each row of `thetas`; -inf where arithmetic fails."""
+    return weigh(pairs, blocks, shared, y, thetas, tolerance, _NO_TERMS, _NO_BARS)[0]
 
 
-@compiled
-def bordered_core(
-    pairs: Pairs, blocks: Blocks, columns: Array, y: Array, theta: Array, tolerance: float
-) -> tuple[float, Array]:
-    """The log likelihood, and C bordered by y's row. U becomes [W, L⁻¹y] in place."""
-    for i in range(len(y)):
-        columns[i, -1] = y[i]
-    factors = block_factors(pairs, blocks, theta, tolerance)
-    whiten(blocks, factors, columns)
-    # With y as the last column, the factor's last entry is √(1 + yᵀK⁻¹y).
-    core, log_determinant = algebra.gram_factor(columns, 1.0)
-    log_determinant -= np.log(core[-1])
-    for value in factors.log_determinants:
-        log_determinant += value
-    value = -log_determinant - 0.5 * (core[-1] ** 2 - 1 + len(y) * LOG_2PI)
-    return value if np.isfinite(value) else -np.inf, core
+def weigh(
+    pairs: Pairs,
+    blocks: Blocks,
+    shared: Shared,
+    y: Array,
+    thetas: Array,
+    tolerance: float,
+    counted: Array,
+    bars: Array,
+) -> Array:
+    """By (2, draw): the log likelihood; and where that is above its bar, the sum of the logs of how
+    much the `counted` terms show. Elsewhere the latter is -inf."""
+    found, skipped = _by_woodbury(pairs, blocks, shared, y, thetas, tolerance, counted, bars)
+    for draw in np.flatnonzero(np.isnan(found[0])) if skipped else ():
+        whole = _whole(pairs, blocks, shared, thetas[draw], tolerance)
+        factor, failed = dpotrf(whole.T, clean=False, overwrite_a=True)
+        if failed or not np.isfinite(factor[-1, -1]):
+            found[0, draw] = -np.inf
+            continue
+        white = dtrtrs(factor, y, trans=1)[0]
+        found[0, draw] = -np.log(factor.diagonal()).sum() - (white @ white + len(y) * LOG_2PI) / 2
+        if len(bars) and found[0, draw] > bars[draw]:
+            columns, first = algebra.shared_columns(shared, thetas[draw], tolerance)
+            terms = [columns[:, first[t] : first[t + 1]] for t in np.flatnonzero(counted)]
+            found[1, draw] = sum(_shown_by_whole(term, factor, white) for term in terms)
+    return found
 
 
 @compiled
 def _by_woodbury(
-    pairs: Pairs, blocks: Blocks, shared: Shared, y: Array, thetas: Array, tolerance: float
+    pairs: Pairs,
+    blocks: Blocks,
+    shared: Shared,
+    y: Array,
+    thetas: Array,
+    tolerance: float,
+    counted: Array,
+    bars: Array,
 ) -> tuple[Array, bool]:
-    """NaN where U is wide, and whether there is any such."""
-    values, skipped = np.empty(len(thetas)), False
+    """Like `weigh`, with NaN where U is wide; and whether there is any such."""
+    found, skipped, rows = np.empty((2, len(thetas))), False, len(y)
     for draw in range(len(thetas)):
-        theta = thetas[draw]
+        theta, found[1, draw] = thetas[draw], -np.inf
         bases, first = algebra.smooth_bases(shared, theta, tolerance, np.int64(algebra.MAX_RANK))
-        if is_wide(len(y), first[-1]):
-            values[draw], skipped = np.nan, True
-        else:
-            columns = algebra.spread(shared, bases, first)
-            values[draw] = bordered_core(pairs, blocks, columns, y, theta, tolerance)[0]
-    return values, skipped
+        if first[-1] > rows // 2 + WIDE:
+            found[0, draw], skipped = np.nan, True
+            continue
+        white = algebra.spread(shared, bases, first)
+        for i in range(rows):
+            white[i, -1] = y[i]
+        factors = block_factors(pairs, blocks, theta, tolerance)
+        whiten(blocks, factors, white)
+        # With y as the last column, the factor's last entry is √(1 + yᵀK⁻¹y).
+        core, log_determinant = algebra.gram_factor(white, 1.0)
+        log_determinant -= np.log(core[-1])
+        for value in factors.log_determinants:
+            log_determinant += value
+        value = -log_determinant - 0.5 * (core[-1] ** 2 - 1 + rows * LOG_2PI)
+        found[0, draw] = value if np.isfinite(value) else -np.inf
+        if len(bars) and value > bars[draw]:
+            found[1, draw] = _shown(algebra.spread(shared, bases, first), first, core, counted)
+    return found, skipped
+
+
+@inner
+def _shown(columns: Array, first: Array, core: Array, counted: Array) -> float:
+    """From U, and C bordered by y's row."""
+    rows, width = columns.shape
+    # With a last pivot of 1, the inverse's last row is minus the weights' mean, and the rows above
+    # it are a root of their covariance.
+    core[-1], inverse, total = 1.0, np.empty((width, width)), 0.0
+    algebra.invert(core, np.int64(0), width, inverse)
+    for term in range(len(counted)):
+        start, size = first[term], (first[term + 1] - first[term]) * counted[term]
+        centred, before, after = np.empty((size, rows)), 0.0, 0.0
+        for a in range(size):
+            mean = 0.0
+            for i in range(rows):
+                mean += columns[i, at(start + a)] / rows
+            for i in range(rows):
+                centred[a, i] = columns[i, at(start + a)] - mean
+            for b in range(a + 1):
+                spread, moment = 0.0, 0.0
+                for i in range(rows):
+                    spread += centred[a, i] * centred[b, i]
+                for k in range(start + a, width):
+                    moment += inverse[at(k), at(start + a)] * inverse[at(k), at(start + b)]
+                before += spread * (a == b)
+                after += spread * moment * (1 + (a != b))
+        total += np.log(after / before) if before > _FLAT else 0.0
+    return total
+
+
+def _shown_by_whole(columns: Array, factor: Array, white_y: Array) -> float:
+    """From one term's columns, and K's upper Cholesky factor."""
+    centred = columns - columns.mean(0)
+    if (before := np.vdot(centred, centred)) <= _FLAT:
+        return 0.0
+    link = centred @ dtrtrs(factor, columns, trans=1)[0].T
+    return float(np.log1p((((link @ white_y) ** 2).sum() - np.vdot(link, link)) / before))
 
 
 @compiled
@@ -81,26 +167,3 @@ def _whole(pairs: Pairs, blocks: Blocks, shared: Shared, theta: Array, tolerance
             for j in range(i + 1):
                 matrix[i, j] += factor * weight[j] * smooth[at(row), j]
     return matrix
-
-
-def whiten_whole(
-    pairs: Pairs, blocks: Blocks, shared: Shared, theta: Array, tolerance: float, matrix: Array
-) -> tuple[Array, float]:
-    """The inverse of K's Cholesky factor times the matrix, and that factor's log determinant,
-    which is infinite where arithmetic fails."""
-    whole = _whole(pairs, blocks, shared, theta, tolerance)
-    factor, failed = dpotrf(whole.T, clean=False, overwrite_a=True)
-    if failed or not np.isfinite(factor[-1, -1]):
-        return np.zeros(matrix.shape), np.inf
-    return dtrtrs(factor, matrix, trans=1)[0], float(np.log(factor.diagonal()).sum())
-
-
-def log_likelihoods(
-    pairs: Pairs, blocks: Blocks, shared: Shared, y: Array, thetas: Array, tolerance: float
-) -> Array:
-    """The log marginal likelihood for each row of `thetas`; -inf where arithmetic fails."""
-    values, skipped = _by_woodbury(pairs, blocks, shared, y, thetas, tolerance)
-    for draw in np.flatnonzero(np.isnan(values)) if skipped else ():
-        white, volume = whiten_whole(pairs, blocks, shared, thetas[draw], tolerance, y)
-        values[draw] = -volume - (white @ white + len(y) * LOG_2PI) / 2
-    return values
