@@ -1,7 +1,7 @@
 """Speed and accuracy of the Gaussian process engine, in CPU seconds on one core.
 
 Name the sections to run, or none for all. `reference`, `select`, `offset` and `stepwise` need the
-reference data. `large` and `startup` need Linux or macOS, to read memory and children's CPU time.
+reference data. `large`, `longest` and `startup` need Linux or macOS, to read memory and CPU time.
 """
 
 import argparse
@@ -15,6 +15,7 @@ import warnings
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -30,6 +31,10 @@ SIX_TERMS = (
     "se(age) + warped(diseaseAge) + binary(loc) + categorical(id)"
     " + se(age)*binary(loc) + se(age)*categorical(id)"
 )
+FIVE_TERMS = (
+    "se(age) + binary(group) + categorical(id) + se(age)*binary(group) + se(age)*categorical(id)"
+)
+BY_BATCH = " + categorical(batch) + se(age)*categorical(batch)"
 FIRST_RESULT = "import longpkit as lk; s = lk.demo_study(); repr(lk.select(s, 'SIM0002'))"
 COMPILE = "from longpkit.core.gp.solver.compiling import compile_once; compile_once()"
 
@@ -82,17 +87,22 @@ def dense_likelihood(study: lk.Study) -> Callable[[], float]:
     return evaluate
 
 
-def large(_: Path) -> None:
+def peak_megabytes() -> float:
     import resource
 
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak / (1e6 if sys.platform == "darwin" else 1e3)
+
+
+def large(_: Path) -> None:
     study = simulated(385, ragged=True)
     seconds, fit = timed(partial(lk.fit, study, "y", SIX_TERMS))
+    seconds += timed(lambda: fit.loo)[0]
     extra = timed(lambda: fit.components)[0]
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     print(
         f"{len(study.samples):,} ragged rows: MCMC, LOO and SCV {seconds:.1f} s, components "
         f"{extra:.1f} s, least ESS {float(fit.diagnostics['ess'].min()):.0f}, peak memory of the "
-        f"process {peak / (1e6 if sys.platform == 'darwin' else 1e3):.0f} MB"
+        f"process {peak_megabytes():.0f} MB"
     )
 
 
@@ -115,6 +125,61 @@ def scaling(_: Path) -> None:
             f"40 and 400 subjects, {'ragged' if ragged else 'shared'} visits: {1e3 * few:.3f} and "
             f"{1e3 * many:.3f} ms a likelihood, {many / few:.1f} times"
         )
+
+
+def shaped(subjects: int = 20, visits: int = 10, levels: int = 0, seed: int = 0) -> lk.Study:
+    """One protein with a trend, a group's own course and subjects' own curves, at ragged visits.
+    With `levels`, the samples are dealt to so many batches, each with an offset."""
+    shares = {"effect_share": 1, "age_share": 1, "trend_share": 1}
+    study = lk.simulate_study(
+        1, kinds=["varying"], subjects=subjects, visits=visits, seed=seed, **shares
+    )
+    samples, y = study.samples, study.targets.iloc[:, 0]
+    if levels:
+        rng = np.random.default_rng(seed)
+        batch = rng.permutation(len(y)) % levels
+        samples = samples.assign(batch=[f"B{number}" for number in batch])
+        y = y + rng.normal(0, y.std() / 2, levels)[batch]
+    return lk.Study(samples, y.to_frame("y"), subject="id", time="age")
+
+
+def growth(_: Path) -> None:
+    """The mean over three simulated proteins. Ten times the size may cost twelve times as much."""
+    lk.select(shaped(levels=20), "y")
+    series = {"levels": (5, 20, 50), "visits": (10, 100, 200), "subjects": (40, 400)}
+    for size, counts in series.items():
+        formula = FIVE_TERMS + (BY_BATCH if size == "levels" else "")
+        for name, work in {"select": lk.select, "fit": partial(lk.fit, formula=formula)}.items():
+            seconds = [
+                np.mean(
+                    [timed(partial(work, shaped(**{size: n}, seed=s), "y"))[0] for s in range(3)]
+                )
+                for n in counts
+            ]
+            found = [
+                f"{n} in {t:.2f} s ({t / seconds[0]:.1f} times)"
+                for n, t in zip(counts, seconds, strict=True)
+            ]
+            print(f"{name}, {size}: {', '.join(found)}", flush=True)
+
+
+def longest(_: Path) -> None:
+    """20 subjects at the limit of 1,000 visits each."""
+
+    def show(name: str, work: Callable[[], Any]) -> Any:
+        seconds, result = timed(work)
+        print(f"{name}: {seconds:.1f} s, peak memory so far {peak_megabytes():.0f} MB", flush=True)
+        return result
+
+    study = shaped(visits=1000)
+    fit = show("fit", partial(lk.fit, study, "y", FIVE_TERMS))
+    show("LOO and SCV", lambda: fit.loo)
+    show("components", lambda: fit.components)
+    with tempfile.TemporaryDirectory() as folder:
+        show("save", partial(fit.save, Path(folder) / "fit.nc"))
+    print(show("select", partial(lk.select, study, "y")).selected)
+    show("p_values", partial(lk.p_values, study, "y"))
+    show("screen of 50", partial(lk.screen, lk.simulate_study(50, subjects=20, visits=1000)))
 
 
 def new_process(*arguments: str, **environment: str) -> float:
@@ -244,7 +309,8 @@ def noise(_: Path) -> None:
 
 
 # `large` is first, so that the peak memory is its own.
-SECTIONS = [large, likelihood, scaling, startup, reference, select, offset, stepwise, noise]
+SECTIONS = [large, likelihood, scaling, growth, longest, startup]
+SECTIONS += [reference, select, offset, stepwise, noise]
 
 if __name__ == "__main__":
     names = [section.__name__ for section in SECTIONS]
