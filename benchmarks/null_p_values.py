@@ -36,9 +36,9 @@ def drifting_study(rng: np.random.Generator, subjects: int, design: int) -> lk.S
 
 
 @app.command()
-def drifting(count: int = 400, first_seed: int = FIRST_SEED) -> None:
+def drifting(count: int = 400, sizes: str = "3 6 12 48", first_seed: int = FIRST_SEED) -> None:
     """The share of null p-values at or below 0.05 and 0.01, over four kinds of drift."""
-    for subjects in (3, 6, 12, 48):
+    for subjects in map(int, sizes.split()):
         rng = np.random.default_rng([first_seed, subjects])
         studies = (drifting_study(rng, subjects, number % 4) for number in range(count))
         p = pd.DataFrame(lk.p_values(s, "y", COVARIATES, seed=n) for n, s in enumerate(studies))

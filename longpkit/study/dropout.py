@@ -35,14 +35,16 @@ def learn_dropout(
     says that the file had zeros there."""
     values = values[:, :: values.shape[1] // _MOST_TARGETS + 1]
     values = values[:, np.isfinite(values).sum(0) >= 3]
-    measured = np.isfinite(values).any(1) | (values.shape[1] < MANY)
+    if values.shape[1] < MANY:  # A gap may then be a missed visit, which the sickest miss most.
+        return Dropout() if undetected else None
+    measured = np.isfinite(values).any(1)
     rows, gaps = values[measured], np.isnan(values[measured])
     if not gaps.any() or _go_by_batch(gaps):
         return None
     low = _low_within_targets(rows, subjects[measured], times[measured])
     if not (low or _low_among_targets(rows)):
         return Dropout() if undetected else None
-    if values.shape[1] < MANY or (curve := _shared_curve(rows)) is None:
+    if (curve := _shared_curve(rows)) is None:
         return Dropout()
     limits = np.full(len(values), np.nan)
     limits[measured] = curve.limits
@@ -68,14 +70,14 @@ def _low_within_targets(values: np.ndarray, subjects: np.ndarray, times: np.ndar
     for groups in (subjects, periods):
         # Groups with few values have wild means, on either side alike.
         parts = -(scaled.groupby(groups).mean() * gaps.groupby(groups).sum()).fillna(0).to_numpy()
-        if parts.sum() > EVIDENT * np.linalg.norm(parts) * (0.75 if len(table.T) < MANY else 1):
+        if parts.sum() > EVIDENT * np.linalg.norm(parts):
             return True
     return False
 
 
 def _low_among_targets(values: np.ndarray) -> bool:
     share = np.isnan(values).mean(0)
-    if len(share) < MANY or not np.ptp(share):
+    if not np.ptp(share):
         return False
     correlation = spearmanr(np.nanmean(values, 0), share).statistic
     return bool(correlation < min(-0.2, -EVIDENT / np.sqrt(len(share))))

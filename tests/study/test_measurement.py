@@ -120,3 +120,12 @@ def test_an_exposure_must_be_positive():
             time="age",
             preparation={"exposure": "weeks"},
         )
+
+
+@pytest.mark.parametrize("targets", [1, 40])
+def test_visits_that_the_lowest_subjects_miss_are_not_values_below_a_limit(targets):
+    rng = np.random.default_rng(6)
+    health = rng.normal(size=16)[WHO] - 0.5 * SAMPLES["age"].to_numpy()
+    values = health[:, None] + rng.normal(size=(96, targets))
+    values[(health < -1.5) & (SAMPLES["age"] > 1)] = np.nan
+    assert study_of(values).measurement.likelihood == "student"
