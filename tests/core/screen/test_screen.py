@@ -7,6 +7,7 @@ from cohorts import COVARIATES, cohort, study_of
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from plots.drawn import dots
+from scipy import stats
 from scipy.stats import ttest_rel
 
 import longpkit as lk
@@ -251,3 +252,21 @@ def test_a_periodic_covariate_and_a_noisy_one_are_tested():
     asked = {"month": {"kernel": "periodic", "period": 12}, "bmi": "se"}
     month, bmi = lk.screen(study_of(samples, y), asked).effects["p"]
     assert month < 1e-4 < 0.05 < bmi
+
+
+@pytest.mark.parametrize("conditions", [2, 4])
+def test_a_lone_paired_design_has_the_power_and_the_level_of_a_t_test(conditions):
+    rng, who = np.random.default_rng(0), np.repeat(np.arange(10), conditions)
+    samples = pd.DataFrame({"id": who, "drug": np.tile(list("abcd")[:conditions], 10)})
+    values = rng.normal(size=(len(who), 21)) + 2 * rng.normal(size=(10, 21))[who]
+    values[:, 0] += 2 * (samples["drug"] == "b")
+    study = lk.Study(samples, pd.DataFrame(values).add_prefix("p"), subject="id")
+    p = lk.screen(study).effects["p"].to_numpy()
+    by_condition = (
+        values.reshape(10, conditions, -1) - values.reshape(10, conditions, -1).mean(1)[:, None]
+    )
+    exact = (
+        stats.f_oneway(*by_condition.transpose(1, 0, 2)).statistic * (conditions - 1) / conditions
+    )
+    exact = stats.f.sf(exact, conditions - 1, 9 * (conditions - 1))
+    assert p[0] < 0.01 and np.abs(p - exact).mean() < 0.08

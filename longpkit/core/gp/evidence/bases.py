@@ -144,8 +144,12 @@ def _subjects_part(model: Model, data: Observations) -> Covariance:
     own = [kernels for kernels in own if data.time not in [k.covariate for k in kernels]]
     products = [(who,), (Slope(_WITHIN), who), (SquaredExponential(_WITHIN), who), *own]
     design = data.design | {_WITHIN: data.design[data.time]}
+    # The values settle the order of rows at one time. Subjects' rows must line up by condition.
+    codes = [pd.factorize(data.samples[name], sort=True)[0] for name in model.effect_covariates]
+    ranks = pd.Series(np.lexsort([data.y, *codes]).argsort().astype(float), data.samples.index)
     data = replace(
         data,
+        values=ranks,
         samples=data.samples.assign(**{_WITHIN: within}),
         design=design,
         noise=None,

@@ -187,11 +187,12 @@ def _kept_patterns(question: Question, firsts: Array) -> Array:
     """Patterns over subjects that the null model explains, and which mixing must leave alone: the
     course that all share, and other groups' courses about it."""
     data, patterns = question.bases.data, np.ones((len(firsts), 1))
+    # If conditions change within subjects, what all subjects' rows share may be the effect.
+    tested = data.design[question.name]
+    shared = question.is_time or not (tested.steady or tested.is_event)
     for name in question.bases.model.effect_covariates:
         variable = data.design[name]
         if name != question.name and variable.steady and 1 < len(variable.levels) < 5:
             wider = np.column_stack([patterns, pd.get_dummies(data.samples[name].iloc[firsts])])
-            patterns = (
-                wider if span(wider).shape[1] - question.is_time <= len(firsts) - 2 else patterns
-            )
-    return span(patterns - question.is_time * patterns.mean(0))
+            patterns = wider if span(wider).shape[1] - shared <= len(firsts) - 2 else patterns
+    return span(patterns - shared * patterns.mean(0))
