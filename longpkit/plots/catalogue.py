@@ -11,10 +11,10 @@ from longpkit.plots import (
     components,
     contrasts,
     grids,
-    individuals,
     leftovers,
     overviews,
     priors,
+    responses,
     summaries,
     trajectories,
 )
@@ -64,13 +64,13 @@ KINDS = {
     "responders": Kind(
         "Who responds",
         "Each bar is one subject's probability of having the effect, given that some subjects do.",
-        individuals.plot_responders,
+        responses.plot_responders,
     ),
     "onsets": Kind(
         "Onsets",
         "Each dot is when a subject's change is half way, and the tick is their recorded event, so "
         "a dot left of its tick is a change that came first.",
-        individuals.plot_onsets,
+        responses.plot_onsets,
     ),
     "variance": Kind(
         "Variance shares",
@@ -137,7 +137,7 @@ SCREEN_KINDS = {
         "Who responds",
         "Each row is a finding and each column a subject, so a dark column is a subject who "
         "responds in many targets.",
-        individuals.plot_shared_responders,
+        responses.plot_shared_responders,
     ),
     "effects": Kind(
         "Effects",
