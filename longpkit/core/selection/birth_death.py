@@ -36,7 +36,7 @@ class BirthDeath:
             ["noise_variance"]
         ]
         self._groups = np.array([np.isin(model.parameters, group)[free] for group in groups], float)
-        self._members = [np.flatnonzero(group) for group in self._groups]
+        self._scores_of = cache(lambda terms: self.switches([terms])[0] @ self._groups[:-1])
         self._mask = cache(self._zero_if_out)
         self._strides = np.r_[np.full(len(model.terms), 0.7), 0.07]
         self.held: Structure = prior.always
@@ -57,28 +57,25 @@ class BirthDeath:
         """Offer each term a birth or death with probability `effort`, then move the parameters."""
         terms = len(self._variances)
         movable = [t for t in range(terms) if not self.held >> t & 1]
+        offered = (self.rng.random(terms) < effort).tolist()
         for t in self.rng.permutation(movable).tolist():
-            if self.rng.random() < effort[t]:
-                self._flip([[t]] * CHAINS)
-        for _ in range(len(movable) // 3):
-            self._flip([self._swap(structure, movable) for structure in self.structures])
+            if offered[t]:
+                self._flip([1 << t] * CHAINS, self._groups[t])
+        for lots in self.rng.random((len(movable) // 3, CHAINS, 2)).tolist():
+            flips = [_swap(s, movable, lot) for s, lot in zip(self.structures, lots, strict=True)]
+            self._flip(flips, np.array([self._scores_of(flip) for flip in flips]))
         for group in [terms, *np.flatnonzero(self.rng.random(terms) < 0.5).tolist(), terms]:
             self._stride(group, tune)
 
-    def _swap(self, structure: Structure, movable: list[int]) -> list[int]:
-        """One term that is in and one that is out. The reverse swap is exactly as likely."""
-        sides = [[t for t in movable if structure >> t & 1 == side] for side in (0, 1)]
-        return [side[self.rng.integers(len(side))] for side in sides] if all(sides) else []
-
-    def _flip(self, flips: list[list[int]]) -> None:
-        odds, z = self.prior.log_probability, self.z.copy()
-        offered, gain = list(self.structures), [-inf] * CHAINS
-        for c, flip in enumerate(flips):
-            for t in flip:
-                offered[c] ^= 1 << t
-                z[c, self._members[t]] = self.rng.standard_normal(len(self._members[t]))
-            gain[c] = odds(offered[c]) - odds(self.structures[c]) if flip else -inf
-        self._accept(offered, z, gain)
+    def _flip(self, flips: list[Structure], redrawn: Array) -> None:
+        """Offer each chain its structure with these terms switched, and their scores drawn anew."""
+        odds, offered, gain = self.prior.log_probability, [], []
+        for structure, flip in zip(self.structures, flips, strict=True):
+            offered.append(structure ^ flip)
+            gain.append(odds(structure ^ flip) - odds(structure) if flip else -inf)
+        if max(gain) > -inf:
+            z = np.where(redrawn, self.rng.standard_normal(self.z.shape), self.z)
+            self._accept(offered, z, gain)
 
     def _stride(self, group: int, tune: bool) -> None:
         active = [group == len(self._variances) or s >> group & 1 for s in self.structures]
@@ -97,7 +94,7 @@ class BirthDeath:
         active, moved = [c for c in range(CHAINS) if gain[c] > -inf], 0
         if not active:
             return 0
-        thetas = self._thetas([offered[c] for c in active], z[active])
+        thetas = self._thetas([offered[c] for c in active], z.take(active, 0))
         slack = self.rng.standard_exponential((2, CHAINS)).tolist()
         bars = np.array([self._likelihood[c] - gain[c] - slack[0][c] for c in active])
         for c, likelihood, shown in zip(active, *self._weigh(thetas, bars).tolist(), strict=True):
@@ -107,7 +104,9 @@ class BirthDeath:
         return moved
 
     def _thetas(self, structures: list[Structure], z: Array) -> Array:
-        return self.landscape.scores.values(z) * [self._mask(s) for s in structures]
+        thetas = self.landscape.scores.values(z)
+        thetas *= np.array([self._mask(s) for s in structures])
+        return thetas
 
     def _zero_if_out(self, structure: Structure) -> Array:
         mask = np.ones(len(self.landscape.scores.free))
@@ -117,3 +116,12 @@ class BirthDeath:
     def switches(self, structures: list[Structure]) -> Array:
         """Whether each term is in, by (chain, term)."""
         return np.array([[s >> t & 1 for t in range(len(self._variances))] for s in structures])
+
+
+def _swap(structure: Structure, movable: list[int], lots: list[float]) -> Structure:
+    """One term that is out and one that is in. The reverse swap is exactly as likely."""
+    out = [t for t in movable if not structure >> t & 1]
+    within = [t for t in movable if structure >> t & 1]
+    if not (out and within):
+        return 0
+    return 1 << out[int(lots[0] * len(out))] | 1 << within[int(lots[1] * len(within))]

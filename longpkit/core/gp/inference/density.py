@@ -21,6 +21,7 @@ _SLICES = (
     (1.0, 0.6, 0.15),
 )
 _ALL = slice(None)
+_FIRST, _STEP = float(SCORES[0]), float(SCORES[1] - SCORES[0])
 
 
 class Peak(NamedTuple):
@@ -61,9 +62,7 @@ class Scores:
 
     def values(self, z: Array) -> Array:
         """θ by (draw, parameter), for z by (draw, free parameter)."""
-        return _quantiles(
-            np.ascontiguousarray(z), self._fixed, self._cubics, SCORES[0], SCORES[1] - SCORES[0]
-        )
+        return _quantiles(np.ascontiguousarray(z), self._fixed, self._cubics, _FIRST, _STEP)
 
     def near(self, theta: Array) -> Array:
         """Scores that give about these values, or the nearest that the priors find plausible."""

@@ -1,32 +1,36 @@
 """The parts of K = B + UUᵀ, where B has a block per subject, and compiled steps that all share.
 
 Triangular and symmetric matrices are stored as packed lower triangles.
-Numba's cache does not notice edits to other files, so after editing this one, touch the others
-that use `compiled`.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple, cast
+from zlib import crc32
 
 import numpy as np
 from numba import njit
 from scipy.linalg.lapack import dpstrf
 
 Array = np.ndarray
+Places = tuple[int, ...]
+Floats = tuple[float, ...]
 
 # Every fast-math flag but the two that assume away NaN and infinity, which signal failure here.
 FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
 # A call that is not inlined reaches one copy of its callee after compiling and another when loaded
 # from the cache. The two round differently, so the first run would differ from every later one.
+# Each wrapper holds another copy of all that is inlined, and adds as much to the compile time.
 _OPTIONS: dict[str, Any] = {
     "no_cfunc_wrapper": True,
     "forceinline": True,
     "error_model": "numpy",
     "fastmath": FAST_MATH,
 }
-# Each wrapper holds another copy of all that is inlined, and so adds as much to the compile time.
-compiled = njit(cache=True, nogil=True, **_OPTIONS)
 # For steps that only compiled code may call.
 inner = njit(**_OPTIONS | {"no_cpython_wrapper": True})
+_INLINED = [Path(__file__).with_name(name) for name in ("algebra.py", "blocks.py")]
+_STAMP = crc32(b"".join(path.read_bytes() for path in _INLINED))
 # Unsigned indices spare Numba's test for negative ones, which would stop loops from vectorising.
 at = np.uintp
 
@@ -38,6 +42,13 @@ INDEX_BITS = 2**24 - 1
 FIXED = UNLISTED = -1
 # Not a power of two, or a tile's rows would all compete for the same few lines of the cache.
 _TILE = 208
+
+
+def compiled[Function: Callable[..., Any]](function: Function) -> Function:
+    """Compile a function that Python calls, and keep it on disk. Numba watches only the function's
+    own file for changes, so the name that it is kept under stands for the files that it inlines."""
+    function.__qualname__ += f"_{_STAMP:x}"
+    return cast(Function, njit(cache=True, nogil=True, **_OPTIONS)(function))
 
 
 class Shared(NamedTuple):
@@ -272,32 +283,69 @@ def overlaps(shared: Shared, term: int, first: int, count: int, found: Array) ->
 
 
 @inner
+def _eight_dots(flat: Array, four: Places, two: Places, count: int) -> tuple[Floats, Floats]:
+    """The products of four runs of an array with two others. All eight stay in registers."""
+    a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = 0.0
+    for k in range(count):
+        a, b = flat[at(two[0] + k)], flat[at(two[1] + k)]
+        t0, t1 = flat[at(four[0] + k)], flat[at(four[1] + k)]
+        t2, t3 = flat[at(four[2] + k)], flat[at(four[3] + k)]
+        a0, a1, a2, a3 = a0 + a * t0, a1 + a * t1, a2 + a * t2, a3 + a * t3
+        b0, b1, b2, b3 = b0 + b * t0, b1 + b * t1, b2 + b * t2, b3 + b * t3
+    return (a0, a1, a2, a3), (b0, b1, b2, b3)
+
+
+@inner
+def _cholesky_by_fours(packed: Array, size: int) -> float:
+    """Like `cholesky`, and about twice as fast, for a size that 4 divides."""
+    inverse, log_determinant = np.empty(size), 0.0
+    for i in range(0, size, 4):
+        top, product = i * (i + 1) // 2, 1.0
+        four = (top, top + i + 1, top + 2 * i + 3, top + 3 * i + 6)
+        for j in range(0, i + 4, 2):
+            row = j * (j + 1) // 2
+            below = row + j + 1
+            a, b = _eight_dots(packed, four, (row, below), j)
+            if j >= i:
+                first = packed[at(row + j)] - a[j - i]
+                inverse[j] = 1 / np.sqrt(first)
+                link = (packed[at(below + j)] - a[j - i + 1]) * inverse[j]
+                second = packed[at(below + j + 1)] - b[j - i + 1] - link * link
+                inverse[j + 1], product = 1 / np.sqrt(second), product * first * second
+                packed[at(row + j)], packed[at(below + j)] = first * inverse[j], link
+                packed[at(below + j + 1)] = second * inverse[j + 1]
+            link = packed[at(below + j)]
+            for m in range(4):
+                if i + m > j + 1:
+                    left, right = at(four[m] + j), at(four[m] + j + 1)
+                    packed[left] = value = (packed[left] - a[m]) * inverse[at(j)]
+                    packed[right] = (packed[right] - b[m] - value * link) * inverse[at(j + 1)]
+        log_determinant += 0.5 * np.log(product)
+    return log_determinant
+
+
+@inner
 def gram_factor(matrix: Array, ridge: float) -> tuple[Array, float]:
-    """The packed Cholesky factor of matrixᵀ matrix + ridge I, and its log determinant."""
+    """The packed Cholesky factor of matrixᵀ matrix + ridge I, and its log determinant. The matrix
+    has a width that 4 divides. BLAS would compute both triangles."""
     rows, size = matrix.shape
-    packed = np.zeros(size * (size + 1) // 2)
-    tile = np.empty((size, min(rows, _TILE)))
-    for first in range(0, rows, _TILE):
-        count = min(rows - first, _TILE)
-        for k in range(count):
-            for i in range(size):
-                tile[i, k] = matrix[at(first + k), i]
-        # Eight dot products at a time stay in registers. BLAS would compute both triangles.
+    packed, stride = np.zeros(size * (size + 1) // 2), min((rows + 3) // 4 * 4, _TILE)
+    tile = np.empty(size * stride)
+    for first in range(0, rows, stride):
+        count = min(rows - first, stride)
         for i in range(0, size, 4):
+            four = (i * stride, (i + 1) * stride, (i + 2) * stride, (i + 3) * stride)
+            for k in range(stride):
+                for m in range(4):
+                    tile[at(four[m] + k)] = matrix[at(first + k), at(i + m)] if k < count else 0.0
             for j in range(0, i + 4, 2):
-                a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = 0.0
-                for k in range(count):
-                    a, b = tile[at(j), k], tile[at(j + 1), k]
-                    t0, t1 = tile[at(i), k], tile[at(i + 1), k]
-                    t2, t3 = tile[at(i + 2), k], tile[at(i + 3), k]
-                    a0, a1, a2, a3 = a0 + a * t0, a1 + a * t1, a2 + a * t2, a3 + a * t3
-                    b0, b1, b2, b3 = b0 + b * t0, b1 + b * t1, b2 + b * t2, b3 + b * t3
-                for m, (a, b) in enumerate(((a0, b0), (a1, b1), (a2, b2), (a3, b3))):
+                a, b = _eight_dots(tile, four, (j * stride, (j + 1) * stride), (count + 3) // 4 * 4)
+                for m in range(4):
                     start = (i + m) * (i + m + 1) // 2
                     if j <= i + m:
-                        packed[at(start + j)] += a
+                        packed[at(start + j)] += a[m]
                     if j < i + m:
-                        packed[at(start + j + 1)] += b
+                        packed[at(start + j + 1)] += b[m]
     for i in range(size):
         packed[at(i * (i + 3) // 2)] += ridge
-    return packed, cholesky(packed, np.int64(0), size)
+    return packed, _cholesky_by_fours(packed, size)
