@@ -157,6 +157,9 @@ class Observations:
         values = self.values.to_numpy(float)
         # A target that is flat but for its wild values must keep a scale.
         spread = max(values[~self.wild].std(ddof=1), 1e-4 * values.std())
+        if self.side.any() and (exact := (self.side == 0) & ~self.wild).sum() > 1:
+            # A normal that is cut off keeps about this much of its SD.
+            spread = max(spread, values[exact].std(ddof=1) / exact.mean() ** 0.4)
         return float(max(spread, self.likelihood.least_sd))
 
     @cached_property

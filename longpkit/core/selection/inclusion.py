@@ -26,7 +26,7 @@ from longpkit.options import Options
 # that is in would look just like one that is out, and the data could never speak against it.
 LENGTHSCALE = LogNormal(-0.2, 0.5)
 # The covariates divide this much of the variance, within these bounds for each.
-TOTAL_SHARE, SHARE_BOUNDS, SHARE_SPREAD = 1.0, (0.04, 0.15), 0.5
+TOTAL_SHARE, SHARE_BOUNDS, SHARE_SPREAD = 0.75, (0.04, 0.15), 0.5
 THRESHOLD = 0.5
 # A group's own course can mend small misfits of its event's curve, so there its prior is this low.
 BESIDE_EVENT = 0.1

@@ -156,3 +156,13 @@ def test_a_value_that_the_likelihood_cannot_take_is_named(name, value, said):
     y = np.where(np.arange(48) == 15, value, np.arange(48) % 2)
     with pytest.raises(lk.InputError, match=rf"{said}.*'y' is {value:g} for .*2.*3"):
         lk.fit(study_of(y), "y", FORMULA, likelihood=name)
+
+
+def test_the_few_values_above_a_limit_are_not_taken_for_wild_ones():
+    y = np.random.default_rng(7).normal(size=48)
+    limit = round(np.quantile(y, 0.78), 2)
+    cells = np.where(y < limit, f"<{limit}", y.round(3).astype(str)).astype(object)
+    fit = lk.fit(study_of(cells, log="none"), "y", FORMULA)
+    wanted = stats.norm.fit(stats.CensoredData.left_censored(y.clip(limit), y < limit))[1]
+    assert fit.set_aside.empty
+    assert fit.predict()["predictive_sd"].mean() == pytest.approx(wanted, rel=0.4)

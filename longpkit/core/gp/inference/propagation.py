@@ -31,11 +31,15 @@ def settled(model: Model, data: Observations) -> Landscape:
         if round_number or likelihood.has_noise:
             top = landscape.top[0]
         covariance, before = landscape.covariance, sites
+        # Censored cells first hide some of the noise, and then every measured value looks wild.
+        early = round_number < 2 and bool(cells.side.any())
         for _ in range(STEPS):
             theta = landscape.scores.values(top[None])[0]
             theta[-1] = covariance.data.known_noise or theta[-1]
             old = sites._replace(scale=float(theta[-1] * covariance.data.sd**2))
             sites = likelihood.sites(cells, _cavities(covariance, theta)[0], old)
+            if early:
+                sites = sites._replace(noise=old.noise, shape=old.shape)
             if _is_plain(sites, cells.value) and _is_plain(old, cells.value):
                 return landscape
             covariance = covariance.with_data(data.with_sites(sites))
@@ -43,7 +47,7 @@ def settled(model: Model, data: Observations) -> Landscape:
                 break
         restless = _change(before._replace(scale=sites.scale), sites) > AT_REST
         landscape = Landscape(covariance, start=top)
-        if round_number and not restless:
+        if round_number and not restless and not early:
             break
     return landscape
 
