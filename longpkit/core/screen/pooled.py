@@ -61,7 +61,7 @@ class Pooled:
         # Spawned, so that looking for responders leaves the other tests' decoys as they are.
         (self._dealer,) = rng.spawn(1)
         self._searches = {q.name: Responders(q) for q in questions if share_for(q, unasked=True)}
-        self.residuals = self._residuals(np.ones(bases.count), self._searches)
+        self.residuals = self._residuals(np.ones(bases.count))
 
     def run(self, jobs: int, progress: Progress) -> dict[str, pd.DataFrame]:
         """By covariate, a row for each target."""
@@ -103,10 +103,9 @@ class Pooled:
         hidden = np.hstack([structure.scores, self.visits])
         return replace(structure.panel, noise_prior=self.noise_prior), hidden
 
-    def _residuals(self, signs: Array, searches: dict[str, Responders]) -> Residuals:
+    def _residuals(self, signs: Array, *more: Array) -> Residuals:
         tested = [signs[:, None] * q.leading for q in self.questions if not q.is_time]
-        # Or else a few subjects who respond in many targets would become a factor.
-        tested += [0.5 * span(search.columns) for search in searches.values()]
+        tested += [0.5 * span(columns) for columns in more]
         columns = np.hstack([np.empty((len(signs), 0)), *tested])
         # Many covariates must not use up the rows from which factors are estimated.
         columns = span(columns)[:, : len(signs) // 3]
@@ -168,14 +167,22 @@ class Pooled:
         fitted = present[:, None] * np.vstack([coefficients for _, coefficients in found])
         responses = None
         if search := self._searches.get(question.name):
-            parts = [search.weigh(panel.take(c), reach.of(c), hidden) for c in chunks]
-            responses = Responses(*map(np.concatenate, zip(*parts, strict=True)))
+            responses = self._search(search, self.panel, np.arange(len(panel.y)), reach)
             statistics.append(responses.statistic)
         if self.source.is_approximate:
             panel = self.source.round_effects(panel, question.leading)
             found = [question.sizes(panel.take(c), reach.of(c), hidden, present[c]) for c in chunks]
         sizes = pd.concat([table for table, _ in found], ignore_index=True)
         return Answer(reach, prior, statistics, sizes, fitted, responses)
+
+    def _search(self, search: Responders, panel: Panel, targets: Array, reach: Reach) -> Responses:
+        """With factors of its own, or a few subjects who respond in many targets would become one.
+        The other tests keep theirs, since each column that is spared makes factors less sure."""
+        residuals = self._residuals(np.ones(self.bases.count), search.columns)
+        panel, hidden = self._view(search.question, self._structure(panel, targets, residuals))
+        chunks = (slice(first, first + CHUNK) for first in range(0, len(targets), CHUNK))
+        parts = [search.weigh(panel.take(c), reach.of(targets[c]), hidden) for c in chunks]
+        return Responses(*map(np.concatenate, zip(*parts, strict=True)))
 
     def _nulls(
         self, answers: list[Answer], jobs: int, progress: Progress
@@ -201,14 +208,14 @@ class Pooled:
 
         def test(decoy: int) -> list[list[Array]]:
             signs, picked, found = patterns[decoy], picks[decoy], []
-            structure = self._structure(without, picked, self._residuals(signs, dealt[decoy]))
+            structure = self._structure(without, picked, self._residuals(signs))
             for question, answer in zip(self.questions, answers, strict=True):
                 some, hidden = self._view(question, structure)
                 turned = signs[:, None] * question.tested
                 evidence = question.weigh(some, answer.reach.of(picked), hidden, turned)
                 found.append([*question.statistics(evidence, answer.prior)])
                 if search := dealt[decoy].get(question.name):
-                    found[-1].append(search.weigh(some, answer.reach.of(picked), hidden).statistic)
+                    found[-1].append(self._search(search, without, picked, answer.reach).statistic)
                 beside = np.hstack([question.free, *([] if hidden is None else [hidden])])
                 self.decoy_scores[self.questions.index(question), decoy] = quick_scores(
                     damped, seen, self.residuals, beside, signs[:, None] * question.leading, some

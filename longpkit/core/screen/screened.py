@@ -1,7 +1,7 @@
 """The outcome of a screen, and what it teaches the fit of one target."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from html import escape
@@ -16,7 +16,7 @@ from longpkit.core.gp.effects import ARRAYS, COLUMNS, HIT
 from longpkit.core.gp.evidence.residuals import Residuals
 from longpkit.core.gp.lesson import Lesson
 from longpkit.core.gp.likelihoods import LIKELIHOODS
-from longpkit.core.gp.model.kernels import Kernel
+from longpkit.core.gp.model.kernels import Kernel, Warped
 from longpkit.core.gp.observations import Observations, require_study
 from longpkit.core.gp.solver.algebra import Array
 from longpkit.core.screen.annotated import annotated, matrices
@@ -131,7 +131,13 @@ class Screen(FollowUp):
         rows = rows[rows["covariate"].isin(same)].reset_index(drop=True)
         if not self.pooled:
             return Lesson(data, rows, {})
-        return Lesson(self._adjusted(data), rows, self.rates)
+        partial = {*rows["covariate"][rows["in_responders"]]}
+        steps = [
+            _steps(kernel, data)
+            for kernel in kernels
+            if kernel.covariate in partial or getattr(kernel, "heterogeneous", None)
+        ]
+        return Lesson(self._adjusted(data, steps), rows, self.rates)
 
     def to_anndata(self, study: Study) -> Any:
         """AnnData of samples by targets. `X` has the values less the hidden factors, and
@@ -211,11 +217,13 @@ class Screen(FollowUp):
     def _rows(self) -> Mapping[str, Array]:
         return self.details.groupby("target", sort=False).indices
 
-    def _adjusted(self, data: Observations) -> Observations:
-        """The target less its hidden factors, with noisy samples weighted down."""
+    def _adjusted(self, data: Observations, spared: Sequence[Array] = ()) -> Observations:
+        """The target less its hidden factors, with noisy samples weighted down. Its loadings
+        are kept apart from the design, and from the `spared` columns."""
         measured = data.rows
         hidden = np.hstack([self.factors.to_numpy(), self.visits])[measured]
-        design, weights = self.design[measured], self.sample_weights.to_numpy()[measured]
+        design = np.hstack([self.design[measured], *spared])
+        weights = self.sample_weights.to_numpy()[measured]
         damped = Residuals.plain(data.subjects, design).damped
         x, y = damped(np.hstack([hidden, design]).T).T, damped(data.y[None])[0]
         ridge = np.diag(np.repeat([1.0, 1e-6], [hidden.shape[1], design.shape[1]]))
@@ -232,3 +240,13 @@ class Screen(FollowUp):
         removed = (removed - removed.mean()) * data.sd
         noise = 1 / weights if data.likelihood.has_noise else None
         return replace(data, values=data.values - removed, removed=removed, noise=noise)
+
+
+def _steps(kernel: Kernel, data: Observations) -> Array:
+    """A column for each subject who could respond, which rises as their response would."""
+    column = data.samples[kernel.covariate]
+    rise = kernel.features(column, column)
+    if isinstance(kernel, Warped):
+        since = column.to_numpy(float, na_value=np.nan)
+        rise = np.nan_to_num(kernel.warp(since, since[np.isfinite(since)]))[:, None]
+    return rise * (data.subjects[:, None] == np.unique(data.subjects[rise.any(1)]))
