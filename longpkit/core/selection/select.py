@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import expit, logit
 
 from longpkit.core.gp.effects import KEPT
-from longpkit.core.gp.evidence.rotation import responder_evidence
+from longpkit.core.gp.evidence.rotation import responder_tests
 from longpkit.core.gp.fitted import Fit
 from longpkit.core.gp.fitting import METHODS, by_gibbs, by_mcmc, roughly
 from longpkit.core.gp.inference.gibbs import with_drawn_onsets
@@ -90,9 +90,9 @@ def select(
         else:
             chosen, steps = run_inclusion(candidates, data, offered, lesson.rates, progress)
         absent = [name for name in offered if name not in chosen]
-        odds = responder_evidence(candidates.model([*chosen, *absent]), data, absent)
-        steps = _with_responders(steps, odds, options, lesson.rates)
-        chosen = [*chosen, *(s.candidate for s in steps if s.accepted and s.candidate in odds)]
+        tests = responder_tests(candidates.model([*chosen, *absent]), data, absent, options.seed)
+        steps = _with_responders(steps, tests, options, lesson.rates)
+        chosen = [*chosen, *(s.candidate for s in steps if s.accepted and s.candidate in tests)]
         model, spared = candidates.model(chosen), {step.candidate for step in found}
         pruning, number = [], steps[-1].step + 1 if steps else 1
         if products := [t for t in model.terms if t.kernels[1:] and model.owner(t) not in spared]:
@@ -133,11 +133,13 @@ def _findings(lesson: Lesson, options: Options) -> list[Step]:
 
 
 def _with_responders(
-    steps: list[Step], evidence: dict[str, float], options: Options, rates: dict[str, float]
+    steps: list[Step], tests: dict[str, float], options: Options, rates: dict[str, float]
 ) -> list[Step]:
     """A heterogeneous covariate that all subjects do not bear out has a second chance: that a few
     respond. That has half of its prior odds."""
-    for name, log_factor in evidence.items():
+    for name, p in tests.items():
+        # A cautious Bayes factor: that for p-values with a Beta(1/2, 1) density under the effect.
+        log_factor = -np.log(2 * np.sqrt(p))
         prior = np.clip(rates.get(name, options.prior_inclusion), 0.02, 0.9)
         if (chance := float(expit(log_factor + logit(prior) - np.log(2)))) > THRESHOLD:
             phase = "inclusion" if options.method == "inclusion" else "responders"

@@ -68,8 +68,10 @@ def lone_tests(
     return pd.concat(rows, ignore_index=True)
 
 
-def responder_evidence(model: Model, data: Observations, names: Iterable[str]) -> dict[str, float]:
-    """For each heterogeneous covariate, the log Bayes factor that some subjects respond to it."""
+def responder_tests(
+    model: Model, data: Observations, names: Iterable[str], seed: int
+) -> dict[str, float]:
+    """For each heterogeneous covariate, the p-value of the test that some subjects respond."""
     asked = {k.covariate for k in model.kernels if getattr(k, "heterogeneous", None)} & {*names}
     found: dict[str, float] = {}
     if asked:
@@ -77,7 +79,8 @@ def responder_evidence(model: Model, data: Observations, names: Iterable[str]) -
         panel = _alone(bases)
         for name in asked & {*bases.model.covariates}:
             if (question := Question(bases, name)).testable and share_for(question):
-                found[name] = Responders(question).weigh(panel, question.reach(panel), None)[0][0]
+                rng, test = random_stream(seed, "nulls", name), Responders(question)
+                found[name] = by_rotation(question, test, panel, question.reach(panel), rng)[2]
     return found
 
 
