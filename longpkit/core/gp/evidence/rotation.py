@@ -80,7 +80,7 @@ def responder_tests(
         for name in asked & {*bases.model.covariates}:
             if (question := Question(bases, name)).testable and share_for(question):
                 rng, test = random_stream(seed, "nulls", name), Responders(question)
-                found[name] = by_rotation(question, test, panel, question.reach(panel), rng)[2]
+                found[name] = by_rotation(question, test, panel, question.reach(panel), rng)[2, 0]
     return found
 
 
