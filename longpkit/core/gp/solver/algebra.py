@@ -158,6 +158,20 @@ def invert(packed: Array, start: int, size: int, inverse: Array) -> None:
 
 
 @inner
+def subtract_products(basis: Array, rank: int, pivot: int, points: int, column: Array) -> None:
+    """Take off a column the first points' covariance with the pivot, under `rank` functions."""
+    for k in range(0, rank - 3, 4):
+        i, j, m, n = at(k), at(k + 1), at(k + 2), at(k + 3)
+        a, b, c, d = basis[i, pivot], basis[j, pivot], basis[m, pivot], basis[n, pivot]
+        for p in range(points):
+            column[p] -= a * basis[i, p] + b * basis[j, p] + c * basis[m, p] + d * basis[n, p]
+    for k in range(rank - rank % 4, rank):
+        overlap = basis[k, pivot]
+        for p in range(points):
+            column[p] -= overlap * basis[k, p]
+
+
+@inner
 def _smooth_basis(shared: Shared, term: int, theta: Array, limit: float, most: int) -> Array:
     """Pivoted Cholesky: F with FᵀF within `limit` of the term's smooth factor at its points."""
     points, position = shared.points[term], shared.position
@@ -188,15 +202,7 @@ def _smooth_basis(shared: Shared, term: int, theta: Array, limit: float, most: i
                 column[p] += rate * (position[axis, p] - center) ** 2
         for p in range(points):
             column[p] = decay(column[p])
-        for k in range(0, rank - 3, 4):
-            i, j, m, n = at(k), at(k + 1), at(k + 2), at(k + 3)
-            a, b, c, d = basis[i, pivot], basis[j, pivot], basis[m, pivot], basis[n, pivot]
-            for p in range(points):
-                column[p] -= a * basis[i, p] + b * basis[j, p] + c * basis[m, p] + d * basis[n, p]
-        for k in range(rank - rank % 4, rank):
-            overlap = basis[k, pivot]
-            for p in range(points):
-                column[p] -= overlap * basis[k, p]
+        subtract_products(basis, rank, pivot, points, column)
         inverse = 1 / np.sqrt(largest)
         for p in range(points):
             value = column[p] * inverse

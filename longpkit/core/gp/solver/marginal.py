@@ -136,15 +136,21 @@ def _shown_by_whole(columns: Array, factor: Array, white_y: Array) -> float:
     centred = columns - columns.mean(0)
     if (before := np.vdot(centred, centred)) <= _FLAT:
         return 0.0
-    link = centred @ dtrtrs(factor, columns, trans=1)[0].T
-    return float(np.log1p((((link @ white_y) ** 2).sum() - np.vdot(link, link)) / before))
+    if columns.shape[1] < len(columns):
+        white = dtrtrs(factor, columns, trans=1)[0]
+        mean, learned = centred @ (white_y @ white), np.vdot(centred.T @ centred, white.T @ white)
+    else:
+        prior = columns @ columns.T
+        link = dtrtrs(factor, (prior - prior.mean(0)).T, trans=1)[0].T
+        mean, learned = link @ white_y, np.vdot(link, link)
+    return float(np.log1p((mean @ mean - learned) / before))
 
 
 @compiled
 def _whole(pairs: Pairs, blocks: Blocks, shared: Shared, theta: Array, tolerance: float) -> Array:
     """K's lower triangle. A term's levels share one basis, so their number costs little."""
     rows, first_row = blocks.first_row[-1], blocks.first_row
-    matrix, weight = np.zeros((rows, rows)), np.empty(rows)
+    matrix, weight, smooth = np.zeros((rows, rows)), np.empty(rows), np.empty(rows)
     packed, start = triangles(pairs, blocks, theta, np.zeros(len(first_row) - 1, np.bool_))
     for s in range(len(start)):
         first = first_row[s]
@@ -160,10 +166,11 @@ def _whole(pairs: Pairs, blocks: Blocks, shared: Shared, theta: Array, tolerance
         for k in range(len(basis)):
             for i in range(rows):
                 at_rows[k, i] = basis[k, at(shared.point[term, i])]
-        smooth = np.dot(at_rows.T, at_rows) if shared.points[term] > 1 else at_rows
         for i in range(rows):
             algebra.overlaps(shared, term, np.int64(0), i + 1, weight)
-            row, factor = (i, 1.0) if shared.points[term] > 1 else (0, at_rows[0, i])
             for j in range(i + 1):
-                matrix[i, j] += factor * weight[j] * smooth[at(row), j]
+                smooth[j] = 0.0
+            algebra.subtract_products(at_rows, len(basis), i, i + 1, smooth)
+            for j in range(i + 1):
+                matrix[i, j] -= weight[j] * smooth[j]
     return matrix
