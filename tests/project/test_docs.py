@@ -1,6 +1,7 @@
 """The manual's examples run, and its links lead somewhere."""
 
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -33,3 +34,9 @@ def test_links_lead_to_files():
     ]
     assert links
     assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_api_reference_is_up_to_date():
+    made = runpy.run_path(str(ROOT / "docs" / "make_api.py"))["reference"]()
+    stored = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+    assert stored.splitlines() == made.splitlines(), "run python docs/make_api.py"

@@ -1,7 +1,7 @@
 """The parameters of DP-MoSt, their priors and the curves that they describe.
 
 All of it is on the standard scale: every biomarker rises and has an SD near 1, and the disease
-runs from about 0 to 1. docs/progression.md has the mathematics.
+runs from about 0 to 1. docs/mathematics.md has the mathematics.
 """
 
 from collections.abc import Iterable, Sequence
