@@ -138,8 +138,8 @@ def _with_responders(
     """A heterogeneous covariate that all subjects do not bear out has a second chance: that a few
     respond. That has half of its prior odds."""
     for name, p in tests.items():
-        # A cautious Bayes factor: that for p-values with a Beta(1/2, 1) density under the effect.
-        log_factor = -np.log(2 * np.sqrt(p))
+        # The Bayes factor if p-values have a Beta(0.3, 1) density under the effect.
+        log_factor = np.log(0.3 * p**-0.7)
         prior = np.clip(rates.get(name, options.prior_inclusion), 0.02, 0.9)
         if (chance := float(expit(log_factor + logit(prior) - np.log(2)))) > THRESHOLD:
             phase = "inclusion" if options.method == "inclusion" else "responders"

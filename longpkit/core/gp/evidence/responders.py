@@ -24,12 +24,12 @@ from longpkit.core.gp.solver.variation import exposed
 # A response's typical height in noise SDs, its prior weight, and how much responders differ in it.
 HEIGHTS = np.outer([2.2, 4.0, 8.0, 25.0], [1, -1]).ravel()
 HEIGHT_PRIOR, SPREAD = np.repeat([0.35, 0.35, 0.2, 0.1], 2) / 2, 0.3
-SHARES = np.array([0.2, 0.5])
+SHARES = np.array([0.15, 0.4])
 # In real data a lone subject often strays. Without any effect, one does so with this probability.
 STRAYS = 0.1
 # The share of the error rate that this test gets if it was asked for, and if it was not.
 ASKED, UNASKED, CLEAR = 0.5, 0.2, 0.01
-SHAPE_PRIOR = np.array([0.5, 0.25, 0.25])
+SHAPE_PRIOR = np.array([0.7, 0.15, 0.15])
 # So many of each target's likeliest points are used.
 _POINTS, _CHUNK = 8, 250
 
