@@ -40,3 +40,26 @@ def test_the_api_reference_is_up_to_date():
     made = runpy.run_path(str(ROOT / "docs" / "make_api.py"))["reference"]()
     stored = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
     assert stored.splitlines() == made.splitlines(), "run python docs/make_api.py"
+
+
+def without_blocks(page):
+    return re.sub(r"(?s)```.*?```", "", page.read_text(encoding="utf-8"))
+
+
+def anchors(page):
+    """As GitHub makes them from headings, where a repeat gets -1."""
+    found = []
+    for heading in re.findall(r"^#+ (.*)", without_blocks(page), re.MULTILINE):
+        anchor = re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
+        found.append(f"{anchor}-1" if anchor in found else anchor)
+    return found
+
+
+def test_links_lead_to_headings():
+    links = [
+        (page.parent / (file or page.name), anchor)
+        for page in PAGES
+        for file, anchor in re.findall(r"\]\(([\w./-]*)#([^)]*)\)", without_blocks(page))
+    ]
+    assert links
+    assert [(page.name, anchor) for page, anchor in links if anchor not in anchors(page)] == []
