@@ -51,6 +51,7 @@ def compile_once() -> None:
     blocks = algebra.Blocks(np.arange(2), start, np.zeros(1, bool), one, 0 * one)
     with announcing():
         marginal.log_likelihoods(pairs, blocks, shared, one, theta, algebra.TOLERANCE)
+        marginal.whole_matrix(pairs, blocks, shared, one, algebra.TOLERANCE)
         folds.left_out(pairs, blocks, shared, one, theta)
 
 

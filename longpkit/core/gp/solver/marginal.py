@@ -52,7 +52,7 @@ def weigh(
     much the `counted` terms show. Elsewhere the latter is -inf."""
     found, skipped = _by_woodbury(pairs, blocks, shared, y, thetas, tolerance, counted, bars)
     for draw in np.flatnonzero(np.isnan(found[0])) if skipped else ():
-        whole = _whole(pairs, blocks, shared, thetas[draw], tolerance)
+        whole = whole_matrix(pairs, blocks, shared, thetas[draw], tolerance)
         factor, failed = dpotrf(whole.T, clean=False, overwrite_a=True)
         if failed or not np.isfinite(factor[-1, -1]):
             found[0, draw] = -np.inf
@@ -147,7 +147,9 @@ def _shown_by_whole(columns: Array, factor: Array, white_y: Array) -> float:
 
 
 @compiled
-def _whole(pairs: Pairs, blocks: Blocks, shared: Shared, theta: Array, tolerance: float) -> Array:
+def whole_matrix(
+    pairs: Pairs, blocks: Blocks, shared: Shared, theta: Array, tolerance: float
+) -> Array:
     """K's lower triangle. A term's levels share one basis, so their number costs little."""
     rows, first_row = blocks.first_row[-1], blocks.first_row
     matrix, weight, smooth = np.zeros((rows, rows)), np.empty(rows), np.empty(rows)
