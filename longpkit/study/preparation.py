@@ -119,7 +119,13 @@ def _skewed_by_scale(values: np.ndarray) -> np.ndarray:
     skew = _skewness(positive)
     wide = np.fmax.reduce(positive, axis=0) > 10 * np.fmin.reduce(positive, axis=0)
     helped = np.abs(_skewness(np.log(positive))) < skew / 2
-    return (skew > 1) & wide & helped & ((values < 0).mean(axis=0) < 0.05)
+    skewed = (skew > 1) & wide & helped & ((values < 0).mean(axis=0) < 0.05)
+    # A few wild values make a tail too, but leave the bulk as it was.
+    ranked, seen = np.sort(positive[:, skewed], axis=0), np.isfinite(positive[:, skewed]).sum(0)
+    places = (np.array([[0.1], [0.5], [0.9]]) * (seen - 1)).round().astype(int)
+    low, middle, high = np.take_along_axis(ranked, places, axis=0)
+    skewed[skewed] = (high - middle > 1.3 * (middle - low)) & (high > 2 * low)
+    return skewed
 
 
 def _looks_raw(values: np.ndarray) -> bool:

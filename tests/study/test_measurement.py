@@ -129,3 +129,11 @@ def test_visits_that_the_lowest_subjects_miss_are_not_values_below_a_limit(targe
     values = health[:, None] + rng.normal(size=(96, targets))
     values[(health < -1.5) & (SAMPLES["age"] > 1)] = np.nan
     assert study_of(values).measurement.likelihood == "student"
+
+
+@pytest.mark.parametrize("typos", [1, 2, 4])
+def test_typos_do_not_make_a_target_look_like_raw_intensities(typos):
+    values = 20 + 3 * latent(np.random.default_rng(7), 1)
+    values[:typos] *= 10
+    values[-3:] /= 10
+    assert study_of(values).unit == ""
