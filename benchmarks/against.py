@@ -11,6 +11,7 @@ import sys
 import time
 import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -19,7 +20,7 @@ import pandas as pd
 HERE = Path(__file__).absolute().parents[1]
 ANALYSIS = HERE.parent / "shared" / "data" / "liu" / "analysis.toml"
 FULL = "se(age) + warped(seroAge) + binary(group) + categorical(id) + se(age)*categorical(id)"
-ROUNDS = 2
+ROUNDS = 1
 
 
 def measure(scratch: Path) -> dict[str, float]:
@@ -57,6 +58,23 @@ def measure(scratch: Path) -> dict[str, float]:
     timed("a panel's preview", preview)
     timed("a report's words and figures", report)
     timed("p_values", lambda t: lk.p_values(study, t))
+    if hasattr(study, "measurement"):  # Their budgets are over the other checkout's default.
+        values, event = study.targets[targets], study.covariates["seroAge"]
+        z = (values - values.mean()) / values.std()
+        tables = {
+            "Gaussian noise": values,
+            "counts": (5 * 2**z).round(),
+            "censored values": z.round(3).astype(object).mask(z < -0.84, "<-0.84"),
+        }
+        likelihoods = ("gaussian", "negative_binomial", "censored")
+        for (name, table), likelihood in zip(tables.items(), likelihoods, strict=True):
+            roles = {"subject": "id", "time": "age", "covariates": study.covariates}
+            other = lk.Study(study.samples, table, **roles, preparation={"log": "none"})
+            timed(f"select, {name}", partial(lk.select, other, likelihood=likelihood))
+        targets = targets[::3]
+        for name, value in {"heterogeneous": True, "onset": {"before": 12}}.items():
+            own = study.covariates | {"seroAge": event | {name: value, "force": True}}
+            timed(f"select, {name}", partial(lk.select, study, covariates=own))
     targets = targets[:3]
     timed("reading the workbook", lambda _: lk.read_study(ANALYSIS))
     return times
@@ -75,7 +93,11 @@ if __name__ == "__main__":
             pd.DataFrame({k: in_checkout(v) for k, v in folders.items()}) for _ in range(ROUNDS)
         ]
         least = pd.concat(rounds).groupby(level=0, sort=False).min()
-        print(least.assign(ratio=least["now"] / least["before"]).round(3))
+        print(
+            least.assign(
+                ratio=least["now"] / least["before"].fillna(least.at["select, stepwise", "before"])
+            ).round(3)
+        )
     else:
         with TemporaryDirectory() as folder:
             print(json.dumps(measure(Path(folder))))

@@ -5,6 +5,7 @@ python benchmarks/likelihoods.py counts --glmm
 python benchmarks/likelihoods.py counts --form proportions
 python benchmarks/likelihoods.py dropout
 python benchmarks/likelihoods.py coverage
+python benchmarks/likelihoods.py glmm
 python benchmarks/likelihoods.py epil
 """
 
@@ -33,6 +34,18 @@ fits <- sapply(y, function(y) coef(summary(suppressWarnings(
           family = nbinom2))))$cond["arm", c(1, 4)])
 write.csv(data.frame(size = fits[1, ], p = fits[2, ], seconds = (proc.time() - start)[[1]]))
 """
+ONE_GLMM = """
+suppressMessages(library(glmmTMB)); d <- read.csv(file("stdin"))
+write.csv(sapply(d[, -(1:3)], function(y) coef(summary(glmmTMB(RESPONSE ~ arm + (1 | id),
+  data = cbind(d[1:3], y = y), family = FAMILY)))$cond["arm", 1:2]))
+"""
+GLMM_MODELS = {
+    "poisson": ("y", "poisson", np.log(2)),
+    "negative_binomial": ("y", "nbinom2", np.log(2)),
+    "bernoulli": ("y", "binomial", 1),
+    "binomial": ("cbind(y, 10 - y)", "binomial", 1),
+    "beta_binomial": ("cbind(y, 10 - y)", "betabinomial", 1),
+}
 EPIL = """
 suppressMessages(library(glmmTMB)); d <- MASS::epil
 fit <- glmmTMB(y ~ trt + period + (1 | subject), data = d, family = nbinom2)
@@ -211,6 +224,32 @@ def coverage(count: int = 200, only: str = "", first_seed: int = FIRST_SEED) -> 
                 }
             )
         show(name, rows)
+
+
+@app.command()
+def glmm(count: int = 6, first_seed: int = FIRST_SEED) -> None:
+    """The size and its standard error beside glmmTMB's, in the data sets of `coverage`."""
+    samples = visits(24, 6)
+    for name, (response, family, unit) in GLMM_MODELS.items():
+        ours, table = [], samples.copy()
+        for seed in range(first_seed, first_seed + count):
+            rng = np.random.default_rng(seed)
+            f = 0.8 * samples["arm"] + rng.normal(0, 0.5, 24)[samples["id"]]
+            table[f"y{seed}"], preparation = drawn(name, rng, f.to_numpy())
+            roles = {"subject": "id", "time": "age", "preparation": preparation}
+            study = lk.Study(samples, table[[f"y{seed}"]], **roles)
+            fit = lk.fit(study, f"y{seed}", "binary(arm) + categorical(id)", likelihood=name)
+            found = fit.difference("arm", times=[0])
+            ours.append([unit * found[key].item() for key in ("mean", "sd")])
+        (size, error), (theirs, their_error) = (
+            np.transpose(ours),
+            in_r(
+                ONE_GLMM.replace("RESPONSE", response).replace("FAMILY", family), table
+            ).to_numpy(),
+        )
+        gaps, ratios = (size - theirs) / their_error, error / their_error
+        print(f"{name}: sizes differ by {gaps.min():.2f} to {gaps.max():.2f} SE;", end=" ")
+        print(f"SEs are {ratios.min():.2f} to {ratios.max():.2f} of theirs", flush=True)
 
 
 @app.command()

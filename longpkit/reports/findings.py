@@ -113,6 +113,8 @@ def size_in_words(effect: Mapping[str, Any]) -> str:
     )
     if effect["direction"] == "mixed":
         return f"The effect changes sign, and reaches {peak}; {contrast} is only {size}{average}."
+    if (effect["direction"] == "up") != (effect["size"] > 0):
+        return f"The effect reaches {peak}, but {contrast} is only {size}{average}."
     opening = f"The effect is {effect['direction']}: {contrast} is {size}{average}"
     if shape in CONSTANT:
         return f"{opening}."

@@ -49,6 +49,10 @@ class Measurement:
         dropout = table["dropout"] and Dropout(**with_arrays(table["dropout"]))
         return replace(cls(**with_arrays(table)), dropout=dropout)
 
+    @property
+    def sentence(self) -> str:
+        return f"The likelihood is {self.likelihood}, because {self.reason}."
+
     def modelled(self, values: np.ndarray) -> np.ndarray:
         """Values by (target, sample), with proportions as counts or as centred log ratios."""
         if self.divisors is None:
@@ -83,7 +87,7 @@ def measure(
     if targets.shape[1] >= MANY:
         found = replace(found, measured=targets.notna().to_numpy().any(1))
     if found.reason != _CONTINUOUS:
-        notes.say(f"The likelihood is {found.likelihood}, because {found.reason}.")
+        notes.say(found.sentence)
     return often_observed(targets, settings.min_observed, notes), found
 
 

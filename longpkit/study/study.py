@@ -216,7 +216,8 @@ class Study(SampleSheet):
         return overview.as_html(self, *self._told())
 
     def _told(self) -> tuple[str, Notes]:
-        return overview.headline(self, self.targets), Notes(self.notes, self.warnings)
+        notes = list(dict.fromkeys([*self.notes, self.measurement.sentence]))
+        return overview.headline(self, self.targets), Notes(notes, self.warnings)
 
 
 def _with_batches(

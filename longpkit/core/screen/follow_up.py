@@ -111,8 +111,8 @@ class FollowUp(Screened):
         return power_table(record, weights, covariate, size, *design, progress)
 
     def plot(self, kind: str, covariate: str, **options: Any) -> Any:
-        """A matplotlib figure: "volcano", "heatmap", "patterns", "effects", "targets" (which needs
-        the `study`) or "power" (which takes the arguments of `power`, or its `table`)."""
+        """A matplotlib figure: "volcano", "heatmap", "patterns", "responders", "effects", "targets"
+        (which needs the `study`) or "power" (which takes its arguments, or its `table`)."""
         from longpkit.plots.catalogue import plot_screen
 
         return plot_screen(self, kind, covariate, **options)
