@@ -5,6 +5,7 @@ reports   CPU time and size of a report, and a worker's memory from first to las
 overhead  what a target costs beyond `select` and `p_values`
 index     writing and using the tables and the index of 20,000 targets (needs chromium)
 demo      `longpkit demo`, from start to end
+whole     every target on two workers, only if asked for (needs two idle cores)
 """
 
 import argparse
@@ -186,14 +187,27 @@ def demo(_: Plan, scratch: Path) -> None:
     print(f"the demo: {time.perf_counter() - began:.1f} s")
 
 
+def whole(plan: Plan, scratch: Path) -> None:
+    began = time.time()
+    run = lk.run(plan.whole, scratch / "whole", jobs=2, quiet=True, **plan.options)
+    took, rows = time.time() - began, run.screen.findings()
+    first = min(path.stat().st_mtime for path in run.folder.glob("fits/*.json"))
+    print(f"{run}\nthe first fit, after the index with every q-value: {first - began:.0f} s")
+    others = rows[rows["covariate"] != plan.study.time]
+    for name, targets in {"but those of time": others["target"], "all": rows["target"]}.items():
+        last = max(run.report_path(target).stat().st_mtime for target in targets)
+        print(f"reports of the findings, {name} ({targets.nunique()}): {last - began:.0f} s")
+    print(f"every report: {took:.0f} s")
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (scaling, reports, overhead, index, demo)}
+    parts = {part.__name__: part for part in (scaling, reports, overhead, index, demo, whole)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("analysis", nargs="?", help="a simulated study if left out")
     parser.add_argument("--targets", type=int, default=40, help="how many, evenly spread")
-    parser.add_argument("--only", nargs="+", choices=list(parts), default=list(parts))
+    parser.add_argument("--only", nargs="+", choices=list(parts), default=list(parts)[:-1])
     parser.add_argument("--keep", type=Path, help="a new folder to leave the files in")
     given = parser.parse_args()
     simulated = lk.simulate_study(given.targets)
