@@ -37,7 +37,9 @@ def why_not_counts(values: np.ndarray, subjects: np.ndarray) -> str:
     reached, room = (values == top).sum(0), (top - mean) / sd
     skew, error = np.nanmean((values - mean) ** 3, 0) / sd**3, np.sqrt(6 / seen)
     short = skew < 2 * sd / mean - 1 / sd - 2 * error  # of a negative binomial's
-    capped = (reached > 0.02 * seen + 1) & (room < 2) | (top % 10 == 0) & (room < 2.7) & (short | (reached > 2))
+    capped = (reached > 0.02 * seen + 1) & (room < 2) | (top % 10 == 0) & (room < 2.7) & (
+        short | (reached > 2)
+    )
     lopsided = np.median((skew - sd / mean / 2) / error) > -0.5 - 1.5 / np.sqrt(len(skew))
     steps = np.diff(values, axis=0)
     steps = steps[subjects[1:] == subjects[:-1]] if len(set(subjects)) < len(steps) / 2 else steps

@@ -107,13 +107,13 @@ class Candidates:
         changed.covariates = self.covariates | forced
         return changed
 
-    def heterogeneous(self, names: Iterable[str]) -> Candidates:
-        """The same candidates, with responders for these."""
+    def heterogeneous(self, names: Iterable[str], setting: bool | None = True) -> Candidates:
+        """The same candidates, with responders for these; or without, for None."""
         changed = copy(self)
         changed.covariates = dict(self.covariates)
         for name in names:
             kernel = self.covariates[name].kernel
-            own = make_kernel(kernel.name, name, kernel.settings | {"heterogeneous": True})
+            own = make_kernel(kernel.name, name, kernel.settings | {"heterogeneous": setting})
             changed.covariates[name] = replace(self.covariates[name], kernel=own)
         return changed
 

@@ -49,11 +49,6 @@ def run_inclusion(
         return candidates.forced, []
     if settings.prior_inclusion != Options().prior_inclusion:  # The user's own prior stands.
         rates = {}
-    for name in offered:
-        if getattr(candidates.covariates[name].kernel, "heterogeneous", None):
-            # The other half of its prior odds is for the test that only some respond.
-            rate = rates.get(name, settings.prior_inclusion)
-            rates = rates | {name: rate / (2 - rate)}
     events = [name for name in offered if name in candidates.events]
     model = _with_effect_priors(candidates.model([*candidates.forced, *offered], events), data)
     offsets = [term for term in model.terms if _is_constant(term) and term.covariates[0] in events]

@@ -63,10 +63,10 @@ def select(
     def infer(model: Model, final: bool = False) -> Inference:
         """A final model gets sites of its own."""
         own = final and data.sites is not None
-        if (model.name, own) not in inferences:
+        if (str(model), own) not in inferences:
             given = lesson.data if own else data
-            inferences[model.name, own] = Inference(model, given, options.seed)
-        return inferences[model.name, own]
+            inferences[str(model), own] = Inference(model, given, options.seed)
+        return inferences[str(model), own]
 
     def finish(model: Model, rough: bool = False) -> Fit:
         if model.is_personal:
@@ -85,10 +85,13 @@ def select(
                 candidates.model([*candidates.forced, *curves]), data, options.seed
             )
             data = settled(fullest, data).covariance.data
+        # First as if all responded, so that asking for responders never costs that effect.
+        asked = [k.covariate for k in candidates.kernels if getattr(k, "heterogeneous", None)]
+        plain = candidates.heterogeneous(asked, None)
         if options.method == "stepwise":
-            chosen, steps = Stepwise(candidates, data, infer, progress).run(offered)
+            chosen, steps = Stepwise(plain, data, infer, progress).run(offered)
         else:
-            chosen, steps = run_inclusion(candidates, data, offered, lesson.rates, progress)
+            chosen, steps = run_inclusion(plain, data, offered, lesson.rates, progress)
         absent = [name for name in offered if name not in chosen]
         tests = responder_tests(candidates.model([*chosen, *absent]), data, absent, options.seed)
         steps = _with_responders(steps, tests, options, lesson.rates)
