@@ -1,5 +1,6 @@
 """Results in plain words, never firmer than their q-values allow."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,7 +17,7 @@ from longpkit.notes import show_q as show_q
 from longpkit.reports.curve_shapes import CONSTANT, shape_of
 
 # What a size in each unit is the logarithm of, as a fold change.
-BASES = {"log2": 2.0, "log10": 10.0, "ln": float(np.e)}
+BASES = {"log2": 2.0, "log10": 10.0, "ln": math.e}
 
 
 def show_size(value: float) -> str:
