@@ -147,10 +147,6 @@ def liu() -> None:
             contrasts = found.findings("seroAge", level)["contrast"].value_counts()
             print(flag, f"q ≤ {level}", contrasts.to_dict())
     print(found.responders("seroAge", 0.1).round(1))
-    covariates = study.covariates | {"seroAge": event | {"onset": {"before": 12}}}
-    for target in found.findings("seroAge")["target"][:5]:
-        covariates["seroAge"]["force"] = True
-        print(target, lk.select(study, target, covariates, screen=found).fit.timing.round(1))
 
 
 if __name__ == "__main__":

@@ -32,8 +32,13 @@ def test_every_tab_shows_a_figure_or_says_what_would_give_one(small, screened):
             bench.tabs.kind.value = kind
             assert not explorer.message.value
             pictures[kind] = bytes(bench.tabs.figure.image.value)
-    assert {kind for kind, png in pictures.items() if not png} == {"event", ""}
-    assert len(set(pictures.values())) == len(pictures) - 1
+    assert {kind for kind, png in pictures.items() if not png} == {
+        "event",
+        "responders",
+        "onsets",
+        "",
+    }
+    assert len(set(pictures.values())) == len(pictures) - 3
 
 
 def test_switches_and_menus_reach_the_figure(small):
@@ -254,7 +259,7 @@ def test_changes_leave_no_widgets_or_fits_behind(small):
     assert [fit() for fit in fits if fit()] == [explorer.fit]
 
 
-def test_responders_and_an_onset_are_set_in_the_panel_and_exported(tmp_path, no_pictures):
+def test_responders_and_an_onset_are_set_drawn_and_exported(tmp_path):
     study = lk.simulate_study(1, effect_share=1, kinds=("event",), subjects=12, visits=5)
     explorer = lk.explore(study)
     event = explorer.workbench.covariates.rows["sinceOnset"]
@@ -262,6 +267,10 @@ def test_responders_and_an_onset_are_set_in_the_panel_and_exported(tmp_path, no_
     event.settings["onset"].value = "Around 6"
     assert len(explorer.fit.responders) == len(explorer.fit.onsets) == 6
     assert event.settings["onset"].value == "around 6"
+    (tabs := explorer.workbench.tabs).bar.value = "Effects"
+    for kind in ("responders", "onsets"):
+        tabs.kind.value = kind
+        assert bytes(tabs.figure.image.value).startswith(b"\x89PNG")
     files = lk.Analysis(subject="id", time="age", samples="data.csv")
     written = analysis_for(files, explorer.workbench.state.choices).to_toml()
     (tmp_path / "analysis.toml").write_text(written, encoding="utf-8")
