@@ -104,6 +104,8 @@ class Responders:
         """The effect in those who respond."""
         contrast = self.bases.contrasts[self.kernel.covariate][0]._replace(among=IN_RESPONDERS)
         basis = contrast.mix @ self._shapes(contrast.rows, lagging=False)
+        # A fixed shape's slight dip below its earlier average would count as clear.
+        basis[abs(basis) < 0.05] = 0
         covariance = found.variance[:, None] * np.eye(3)
         return summarise(contrast, basis, found.mean, covariance, expit(found.statistic))
 
