@@ -71,7 +71,7 @@ def _marked(data: Observations) -> list[str]:
         row = data.samples.astype(object).iloc[data.sites.noise.argmax()]
         notes.append(
             f"{count(int(data.wild.sum()), 'wild value')} set aside, most of all subject "
-            f"{row[data.subject]} at {data.time} {row[data.time]:.4g}. `set_aside` lists them."
+            f"{row[data.subject]} at {data.time} {row[data.time]:.4g}."
         )
     if censored := int(np.count_nonzero(data.side)):
         notes.append(f"{count(censored, 'value')} known only to lie beyond a limit.")
