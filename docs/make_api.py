@@ -28,7 +28,7 @@ SUBJECTS = {
 }
 # Members that only other parts of the package call. So are all class methods.
 INTERNAL = {
-    "to_groups", "described", "id_groups", "source_columns", "checked_against", "is_personal",
+    "described", "id_groups", "source_columns", "checked_against", "is_personal",
     "keeping", "with_terms", "with_priors", "owner", "parts", "effect_covariates",
     "name_sample", "recorded", "rows", "points", "only", "teach",
 }  # fmt: skip

@@ -1,8 +1,7 @@
 """A fitted model of one target."""
 
-import json
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -27,22 +26,18 @@ from longpkit.core.gp.inference.ccd import ccd_design
 from longpkit.core.gp.inference.hyperparameters import Inference, random_stream
 from longpkit.core.gp.inference.mcmc import verdict
 from longpkit.core.gp.inference.weights import balanced, thin
-from longpkit.core.gp.likelihoods import LIKELIHOODS
-from longpkit.core.gp.likelihoods.base import Cells, Sites
-from longpkit.core.gp.model.kernels import Warped
 from longpkit.core.gp.model.terms import INTERCEPT, NOISE, Model, Term
 from longpkit.core.gp.new_rows import checked_rows, checked_times
-from longpkit.core.gp.observations import AS_GIVEN, Observations
+from longpkit.core.gp.observations import Observations
+from longpkit.core.gp.packing import pack_fit, unpack_fit
 from longpkit.core.gp.simultaneous import half_widths
 from longpkit.core.gp.solver.algebra import Array
 from longpkit.core.gp.solver.compiling import one_thread
 from longpkit.core.gp.solver.latent import Latent
-from longpkit.core.storage import Groups, pack_frame, save_groups, to_json, unpack_frame
+from longpkit.core.storage import Groups, save_groups
 from longpkit.errors import InputError, unknown
-from longpkit.study.design import Variable, describe_columns
 
 POINTS = 100
-_TAUGHT = ("removed", "noise")
 
 
 @dataclass(eq=False, repr=False)
@@ -276,74 +271,15 @@ class Fit:
     def save(self, path: str | Path, columns: str | Iterable[str] = ()) -> None:
         """Write the fit to a NetCDF file that `longpkit.load` opens. Of the sample sheet it holds
         the subject, the time, the model's covariates and the other `columns` that you name."""
-        save_groups(path, "fit", self.to_groups(columns))
-
-    def to_groups(self, columns: str | Iterable[str] = ()) -> Groups:
-        """The datasets that `save` writes."""
-        data, model = self.data, self.model
-        wanted = {columns} if isinstance(columns, str) else set(columns)
-        for name in wanted - set(data.samples):
-            raise unknown("column", name, data.samples.columns)
-        wanted |= {data.subject, data.time, *model.covariates}
-        kept = [name for name in data.samples if name in wanted]
-        settings = {
-            "formula": str(model),
-            "priors": {key: prior.as_table() for key, prior in model.given_priors.items()},
-            "preset": model.preset,
-            "data": [data.target, data.subject, data.time, data.label],
-            "unit": data.unit,
-            "likelihood": [self.likelihood, *(data.sites or ())[3:]],
-            "design": {name: asdict(data.design[name]) for name in kept},
-            "inference": [self.method, self.seed],
-        }
-        arrays = {
-            "draws": (("parameter", "chain", "draw"), self.posterior.to_dataarray().data),
-            "weight": (("chain", "draw"), self.posterior["weight"].data),
-            "diagnostics": (("statistic", "parameter"), self.diagnostics.to_dataarray().data),
-            "rows": (("column", "sample"), np.array([data.values, self.loo, self.scv])),
-            "mean": (("term", "sample"), self.components["mean"].data),
-            "covariance": (("term", "other", "sample"), self.components["covariance"].data),
-        }
-        taught: dict[str, Any] = {
-            k: ("sample", v) for k in _TAUGHT if (v := getattr(data, k)) is not None
-        }
-        if data.cells and data.sites:
-            taught["cells"] = (("field", "sample"), np.array([*data.cells, *data.sites[:3]], float))
-        if self.states is not None:
-            taught["states"] = (("point", "kernel", "entry"), self.states.astype(np.float32))
-        fit = xr.Dataset(arrays | taught, attrs={"settings": to_json(settings)})
-        tables = {"samples": data.samples[kept], "screened": self.screened}
-        return {"fit": fit} | {k: pack_frame(t) for k, t in tables.items() if t is not None}
+        save_groups(path, "fit", pack_fit(self, columns))
 
     @classmethod
     def from_groups(cls, groups: Groups) -> Fit:
         """The fit from the datasets that `save` wrote."""
-        stored, samples = groups["fit"], unpack_frame(groups["samples"])
-        # Format 1 has only LonGP's model, and no design.
-        settings = {"preset": "longp", "unit": AS_GIVEN} | json.loads(stored.attrs["settings"])
-        target, subject, time, label = settings["data"]
-        model = Model(settings["formula"], settings["priors"], settings["preset"], subject)
-        warped = [kernel.covariate for kernel in model.kernels if isinstance(kernel, Warped)]
-        design = {
-            name: Variable(**fields | {"levels": tuple(fields["levels"])})
-            for name, fields in settings.get("design", {}).items()
-        } or describe_columns(samples, subject, time, warped)
-        values, loo, scv = stored["rows"].data
-        series = pd.Series(values, samples.index, name=target)
-        taught = {key: stored[key].data for key in _TAUGHT if key in stored}
-        likelihood, *scalars = settings.get("likelihood", ["gaussian"])
-        taught["likelihood"] = LIKELIHOODS[likelihood]
-        if "cells" in stored:
-            *cells, z, noise, floor = stored["cells"].data
-            taught |= {"cells": Cells(*cells), "sites": Sites(z, noise, floor, *scalars)}
-        data = Observations(
-            samples, series, subject, time, design, label, settings["unit"], **taught
-        )
-        draws = stored["draws"].data, stored["weight"].data, stored["diagnostics"].data
-        fit = cls.from_arrays(model, data, *settings["inference"], *draws, loo, scv)
-        fit.components = fit._observed_components(stored["mean"].data, stored["covariance"].data)
-        fit.screened = unpack_frame(groups["screened"]) if "screened" in groups else None
-        fit.states = stored["states"].data.astype(float) if "states" in stored else None
+        stored = unpack_fit(groups)
+        fit = cls.from_arrays(*stored.arguments)
+        fit.components = fit._observed_components(*stored.moments)
+        fit.screened, fit.states = stored.screened, stored.states
         return fit
 
     @classmethod

@@ -90,9 +90,9 @@ def by_gibbs(
     """Fit a model with responders, onsets or a steepness. A preview keeps θ at its mode."""
     drawn = gibbs.sample(model, data, seed, ess if method == "mcmc" else 0, progress)
     weights = np.full(drawn.thetas.shape[1:], 1 / len(drawn.states))
-    arrays = drawn.thetas, weights, drawn.diagnostics, *drawn.densities
+    arrays = drawn.thetas, weights, drawn.diagnostics
     found = Fit.from_arrays(model, drawn.data, method, int(seed), *arrays)
-    found.states = drawn.states
+    found.states, found._densities = drawn.states, drawn.densities
     return found
 
 

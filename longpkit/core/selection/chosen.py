@@ -11,6 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from longpkit.core.gp.fitted import Fit
+from longpkit.core.gp.packing import pack_fit
 from longpkit.core.storage import Groups, pack_frame, save_groups, to_json, unpack_frame
 
 
@@ -65,7 +66,7 @@ class Selection:
             attrs={"choice": to_json({name: getattr(self, name) for name in names})}
         )
         own = {"selection": choice, "steps": pack_frame(self.steps)}
-        save_groups(path, "selection", self.fit.to_groups([*self.covariates, *named]) | own)
+        save_groups(path, "selection", pack_fit(self.fit, [*self.covariates, *named]) | own)
 
     @classmethod
     def from_groups(cls, groups: Groups) -> Selection:

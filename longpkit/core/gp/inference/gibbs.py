@@ -4,7 +4,10 @@ Given the shared terms, subjects are independent, so all of them take a step at 
 move all together are judged with the shared terms integrated out.
 """
 
+from collections.abc import Callable
+from copy import copy
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -44,7 +47,7 @@ class Draws(NamedTuple):
     thetas: Array  # (parameter, chain, draw)
     states: Array  # (chain × draw, kernel, entry)
     diagnostics: Array  # (R-hat or ESS, parameter)
-    densities: Array  # (LOO or SCV, row)
+    densities: Callable[[], Array]  # by (LOO or SCV, row)
 
 
 def sample(model: Model, data: Observations, seed: int, ess: int, progress: Progress) -> Draws:
@@ -71,7 +74,7 @@ def sample(model: Model, data: Observations, seed: int, ess: int, progress: Prog
             break
     thetas = scores.values(z.reshape(z.shape[0] * z.shape[1], -1))
     states = np.array([state for chain in chains for state in chain.states])
-    densities = _left_out(landscape.covariance, thetas, states) + corrections(landscape)
+    densities = partial(_left_out, landscape, thetas, states)
     data = replace(landscape.covariance.data, state=None)
     return Draws(data, thetas.T.reshape(-1, *z.shape[:2]), states, diagnostics, densities)
 
@@ -104,20 +107,20 @@ def _search(model: Model, data: Observations, rng: np.random.Generator, rounds: 
     return settled(model, data)
 
 
-def _left_out(covariance: Covariance, thetas: Array, states: Array) -> Array:
+def _left_out(landscape: Landscape, thetas: Array, states: Array) -> Array:
     """By importance sampling, with weights cut off at √draws times their mean."""
+    covariance = copy(landscape.covariance)
     assert covariance.variation is not None
-    step, kept, found = len(thetas) // _VALIDATED + 1, covariance.shared, []
+    step, found = len(thetas) // _VALIDATED + 1, []
     for theta, state in zip(thetas[::step], states[::step], strict=True):
         covariance.shared = covariance.variation.shared(state)
         found.append(covariance.left_out(theta[None]))
-    covariance.shared = kept
     loo, scv, joint = (np.vstack(part) for part in zip(*found, strict=True))
     densities = []
     for rows, folds in ((loo, loo), (scv, joint[:, covariance.data.subjects])):
         weights = np.minimum(normalised(-folds), len(folds) ** -0.5) + 1e-300
         densities.append(log_sum(rows + np.log(weights / weights.sum(0))))
-    return np.array(densities)
+    return np.array(densities) + corrections(landscape)
 
 
 class _Chain:
