@@ -255,7 +255,7 @@ def _from_analysis(analysis: Analysis, name: str) -> Origin:
 def as_prepared(study: Study) -> Preparation:
     """The settings under which a study's own values are read as they are."""
     counted = study.preparation.model_dump(include={"exposure", "trials"}, exclude_none=True)
-    return Preparation(log="none", **counted)
+    return Preparation.model_validate(counted | {"log": "none", "logged": study.unit or None})
 
 
 def _with_limits(study: Study, index: pd.Index) -> pd.DataFrame:

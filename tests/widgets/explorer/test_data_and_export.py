@@ -181,6 +181,15 @@ def test_a_study_in_memory_can_be_prepared(small):
     assert explorer.study.labels.equals(small.labels)
 
 
+def test_an_export_of_a_study_in_memory_keeps_its_unit(small):
+    logged = lk.Study(
+        small.samples, small.targets, subject="id", time="age", preparation={"log": "ln"}
+    )
+    saved = lk.read_study(lk.explore(logged).save_analysis("saved"))
+    assert saved.unit == "ln"
+    np.testing.assert_array_equal(saved.targets, logged.targets)
+
+
 def test_columns_that_cannot_be_guessed_are_asked_for(small):
     table = wide(small).rename(columns={"id": "qq", "age": "zz"})
     table.sample(frac=1, random_state=0).assign(yy=table["zz"] ** 2).to_csv("odd.csv", index=False)
