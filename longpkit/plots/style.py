@@ -38,8 +38,9 @@ class Plot(Figure):
         super().set_size_inches(*arguments, **options)
         if self.laid_out_for is not None:
             zoom = float(min(self.get_size_inches() / self.laid_out_for))
-            _magnify(self, zoom / self._zoom)
-            self._zoom = zoom
+            if zoom != self._zoom:  # A change of dpi comes here too.
+                _magnify(self, zoom / self._zoom)
+                self._zoom = zoom
 
     def savefig(self, *arguments: Any, **options: Any) -> None:
         with _SAVING, rc_context({"svg.fonttype": "none", "pdf.fonttype": 42, "ps.fonttype": 42}):

@@ -17,7 +17,7 @@ from longpkit.core.gp.solver.blocks import Factors, add_pair_term, block_factors
 from longpkit.core.gp.solver.covariance import Covariance
 
 # Tighter than for the likelihood, because an SD is the root of what is cut off.
-_TOLERANCE = 1e-8
+_TOLERANCE = 1e-6
 
 
 class _Conditioned(NamedTuple):
@@ -81,11 +81,10 @@ class Latent:
         first_moment, second_moment = np.zeros((terms, rows)), np.zeros((rows, terms, terms))
         for theta, weight in zip(thetas, weights, strict=True):
             at = self._condition(theta)
-            # Each term at each row as a vector, whose dot products are the second moments.
-            vectors = np.empty((rows, terms, len(at.mean) + 1))
             loadings = np.column_stack([at.root, at.mean])
-            for t, values in self._shared_terms(at, loadings):
-                vectors[:, t] = values
+            # Each term at each row as a vector, whose dot products are the second moments.
+            by_term = self._shared_terms(at, loadings)
+            vectors = by_term.swapaxes(0, 1)
             explained = -at.whitened @ loadings
             explained[:, -1] += at.white_y
             links = [self._link(place, theta, at.factors) for place in range(len(self._local))]
@@ -101,7 +100,7 @@ class Latent:
                     for s, other_there, other in terms_there:
                         learned = np.vecdot(there @ (white.T @ other), other_there)
                         second_moment[asked, t, s] -= weight * learned
-            first_moment += weight * vectors[:, :, -1].T
+            first_moment += weight * by_term[:, :, -1]
             second_moment += weight * (vectors @ vectors.transpose(0, 2, 1))
         return first_moment, second_moment.transpose(1, 2, 0) - first_moment * first_moment[:, None]
 
@@ -126,10 +125,8 @@ class Latent:
     def draw(self, point: Array, rng: np.random.Generator) -> Array:
         """One joint draw of the terms at the observed rows, by (term, row)."""
         cov, at, theta = self.covariance, self._condition(point), point[: self._parameters]
-        drawn = np.zeros((len(cov.model.parts), self._count))
         coefficients = at.mean + at.root @ rng.standard_normal(len(at.mean))
-        for t, values in self._shared_terms(at, coefficients):
-            drawn[t] = values
+        drawn = self._shared_terms(at, coefficients[:, None])[..., 0]
         # Matheron's rule: draw the subject terms and the noise from the prior, then correct them.
         bare = cov.blocks._replace(floor=0 * cov.blocks.floor)
         for place, t in enumerate(self._local):
@@ -182,17 +179,18 @@ class Latent:
             columns[self._rows, :-1], first, average, factors, whitened, white_y, mean, root
         )
 
-    def _shared_terms(self, at: _Conditioned, coefficients: Array) -> Iterator[tuple[int, Array]]:
-        """Each term that reaches across subjects, at the rows, for these weights of U's columns."""
-        moved = 0.0
+    def _shared_terms(self, at: _Conditioned, coefficients: Array) -> Array:
+        """By (term, row, set of weights of U's columns). The subjects' own terms are left unset."""
+        parts, moved = self.covariance.model.parts, np.zeros(coefficients.shape[1])
+        values = np.empty((len(parts), len(self._rows), len(moved)))
         for (t, span), centred in zip(self._spans(at), self._centred, strict=True):
-            values = at.columns[:, span] @ coefficients[span]
-            if self.covariance.model.parts[t] == INTERCEPT:
-                values += moved
-            elif centred:
-                average = at.average[span] @ coefficients[span]
-                values, moved = values - average, moved + average
-            yield t, values
+            columns, own = at.columns[:, span], coefficients[span]
+            if centred and parts[t] != INTERCEPT:
+                columns, moved = columns - at.average[span], moved + at.average[span] @ own
+            np.dot(columns, own, out=values[t])
+            if parts[t] == INTERCEPT:
+                values[t] += moved
+        return values
 
     def _spans(self, at: _Conditioned) -> Iterator[tuple[int, slice]]:
         return zip(self._across, map(slice, at.first, at.first[1:], strict=False), strict=True)
