@@ -8,14 +8,11 @@ import numpy as np
 from longpkit.core.gp.evidence.panel import Panel
 from longpkit.core.gp.evidence.residuals import Residuals
 from longpkit.core.gp.solver.algebra import Array
+from longpkit.core.screen.wild import WILD, robust_sd
 
 MOST_FACTORS, TARGETS_PER_FACTOR, ROWS_PER_FACTOR = 36, 10, 5
 # A component is a factor if it is this much larger than chance makes one.
 ABOVE_CHANCE = 1.05
-# Residuals are pulled in to so many noise SDs.
-WILD = 2.0
-# The mean of √|z| for a normal z. It gives an SD nearly as robustly as a median, and far quicker.
-MEAN_ROOT = 0.8222
 # So many of the first factors are suspected of being a module that really moves.
 _SUSPECTS = 6
 
@@ -28,6 +25,7 @@ class Structure(NamedTuple):
     panel: Panel
     noise_variance: Array  # (target), as a share of its whole variance
     freedom: Array  # (target): of that variance
+    excess: Array  # (target, row): what was taken off wild values
 
 
 def count_factors(panel: Panel, residuals: Residuals, rng: np.random.Generator) -> int:
@@ -70,7 +68,7 @@ def hidden_structure(panel: Panel, learners: Array, residuals: Residuals, count:
         fit = y - noise
         noise = seen * (panel.y - fit)
         roots = np.sqrt(np.abs(noise) / np.sqrt(spare))
-        scale = (roots @ root**-0.5 / seen.sum(1) / MEAN_ROOT) ** 2 + 1e-9
+        scale = robust_sd(roots / np.sqrt(root), seen)
         if not panel.robust:  # Small counts are too far from normal for that.
             scale = np.sqrt(roots**4 @ root**-2 / seen.sum(1)) + 1e-9
         variance = _sample_noise(roots[learners] / np.sqrt(scale[learners, None]), seen[learners])
@@ -83,6 +81,7 @@ def hidden_structure(panel: Panel, learners: Array, residuals: Residuals, count:
     loadings = own @ kept / scale[learners, None]
     z = y[learners] - y[learners] @ residuals.course @ residuals.course.T
     scores, added = _scores(z / scale[learners, None], loadings, residuals.tested)
+    excess = (seen * (panel.y - y)).astype(np.float32)
     # A target must not help to explain itself, so it gets the residual that it would have if only
     # the others had given the scores.
     y[learners] += added * scale[learners, None]
@@ -90,7 +89,8 @@ def hidden_structure(panel: Panel, learners: Array, residuals: Residuals, count:
     cleaned = replace(
         panel, y=np.where(seen, y, panel.y), sample_noise=variance, untouched=untouched
     )
-    return Structure(scores * np.sqrt((loadings**2).mean(0)), shares, cleaned, scale**2, freedom)
+    scores *= np.sqrt((loadings**2).mean(0))
+    return Structure(scores, shares, cleaned, scale**2, freedom, excess)
 
 
 def _leading(matrix: Array, start: Array, steps: int) -> Array:

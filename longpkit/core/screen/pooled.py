@@ -22,6 +22,7 @@ from longpkit.core.gp.solver.algebra import Array
 from longpkit.core.progress import Progress
 from longpkit.core.screen.factors import Structure, count_factors, hidden_structure
 from longpkit.core.screen.relabelling import SHAPES, quick_scores, sign_patterns
+from longpkit.core.screen.wild import pulled_to_null
 from longpkit.core.screen.working import Source
 
 LEARNERS, CHUNK = 1500, 2000
@@ -31,6 +32,10 @@ POOL, DECOYS = 9000, (10, 30)
 OWN_PATTERN_COST = 6
 # The log Bayes factor beyond which a covariate counts as driving a factor.
 DRIVES = 7.0
+# An effect with this log Bayes factor in spite of its wild values does not rest on them.
+STANDS = 5.0
+# Real noise has clusters of wild values, so the null's tail falls only as a power: 1 over this.
+TAIL = 0.25
 MOST_VISITS = 12
 
 
@@ -61,6 +66,7 @@ class Pooled:
         # Spawned, so that looking for responders leaves the other tests' decoys as they are.
         (self._dealer,) = rng.spawn(1)
         self._searches = {q.name: Responders(q) for q in questions if share_for(q, unasked=True)}
+        self._beside_time = [question for question in questions if not question.is_time]
         self.residuals = self._residuals(np.ones(bases.count))
 
     def run(self, jobs: int, progress: Progress) -> dict[str, pd.DataFrame]:
@@ -76,7 +82,7 @@ class Pooled:
         tests = {
             question.name: np.array(
                 [
-                    tail_probability(*pair, weights)
+                    tail_probability(*pair, weights, TAIL)
                     for pair in zip(answer.statistics, null, strict=True)
                 ]
             )
@@ -103,8 +109,27 @@ class Pooled:
         hidden = np.hstack([structure.scores, self.visits])
         return replace(structure.panel, noise_prior=self.noise_prior), hidden
 
+    def _evidence(
+        self, question: Question, structure: Structure, reach: Reach, signs: Array
+    ) -> Array:
+        """What `Question.weigh` gives, with the covariates turned by `signs`. Wild values are
+        pulled towards no effect. That flattens a large one, so what stands even so is weighed
+        again as the structure has it."""
+        panel, hidden = self._view(question, structure)
+        weigh = partial(question.weigh, hidden=hidden, tested=signs[:, None] * question.tested)
+        others = [signs[:, None] * q.leading for q in self._beside_time if q is not question]
+        columns = np.hstack([question.free, *others, *([] if hidden is None else [span(hidden)])])
+        null, parts = Residuals(self.bases.subjects, question.free, columns), []
+        for chunk in _chunks(len(panel.y)):
+            some, points = panel.take(chunk), reach.of(chunk)
+            doubted = pulled_to_null(some, structure.excess[chunk], null) if some.robust else some
+            parts.append(found := weigh(doubted, points))
+            if some.robust and (clear := question.statistics(found).effect > STANDS).any():
+                found[clear] = weigh(some.take(clear), points.of(clear))
+        return np.vstack(parts)
+
     def _residuals(self, signs: Array, *more: Array) -> Residuals:
-        tested = [signs[:, None] * q.leading for q in self.questions if not q.is_time]
+        tested = [signs[:, None] * q.leading for q in self._beside_time]
         tested += [0.5 * span(columns) for columns in more]
         columns = np.hstack([np.empty((len(signs), 0)), *tested])
         # Many covariates must not use up the rows from which factors are estimated.
@@ -118,7 +143,8 @@ class Pooled:
             both = np.union1d(chunk, self.learners)
             learners, own = np.searchsorted(both, self.learners), np.searchsorted(both, chunk)
             found = hidden_structure(panel.take(both), learners, residuals, self.count)
-            parts.append((found.panel.y[own], found.noise_variance[own], found.freedom[own]))
+            by_target = found.panel.y, found.noise_variance, found.freedom, found.excess
+            parts.append([part[own] for part in by_target])
         y, *noise = map(np.concatenate, zip(*parts, strict=True))
         cleaned = replace(
             panel.take(targets),
@@ -147,19 +173,18 @@ class Pooled:
     def _free_driven_factors(self) -> None:
         """Where a covariate clearly drives a factor, that part of the factor is signal."""
         scores = self.structure.scores
-        for question in self.questions if self.count else ():
-            if not question.is_time:
-                factors, visits = Panel.of(scores.T), 1e2 * span(self.visits)
-                evidence = question.weigh(factors, question.reach(factors, visits), visits)
-                for factor in np.flatnonzero(question.statistics(evidence).effect > DRIVES):
-                    scores[:, factor] -= question.leading @ (scores[:, factor] @ question.leading)
-                    self.driven[int(factor)] = question.name
+        for question in self._beside_time if self.count else ():
+            factors, visits = Panel.of(scores.T), 1e2 * span(self.visits)
+            evidence = question.weigh(factors, question.reach(factors, visits), visits)
+            for factor in np.flatnonzero(question.statistics(evidence).effect > DRIVES):
+                scores[:, factor] -= question.leading @ (scores[:, factor] @ question.leading)
+                self.driven[int(factor)] = question.name
 
     def _answer(self, question: Question) -> Answer:
         panel, hidden = self._view(question, self.structure)
         reach = question.reach(panel, hidden, learn=True)
-        chunks = [slice(first, first + CHUNK) for first in range(0, len(panel.y), CHUNK)]
-        evidence = np.vstack([question.weigh(panel.take(c), reach.of(c), hidden) for c in chunks])
+        chunks = _chunks(len(panel.y))
+        evidence = self._evidence(question, self.structure, reach, np.ones(self.bases.count))
         rate, prior = _effect_prior(evidence, question.prior)
         statistics = [*question.statistics(evidence, prior)]
         present = expit(statistics[0] + logit(rate))
@@ -180,7 +205,7 @@ class Pooled:
         The other tests keep theirs, since each column that is spared makes factors less sure."""
         residuals = self._residuals(np.ones(self.bases.count), search.columns)
         panel, hidden = self._view(search.question, self._structure(panel, targets, residuals))
-        chunks = (slice(first, first + CHUNK) for first in range(0, len(targets), CHUNK))
+        chunks = _chunks(len(targets))
         parts = [search.weigh(panel.take(c), reach.of(targets[c]), hidden) for c in chunks]
         return Responses(*map(np.concatenate, zip(*parts, strict=True)))
 
@@ -211,8 +236,7 @@ class Pooled:
             structure = self._structure(without, picked, self._residuals(signs))
             for question, answer in zip(self.questions, answers, strict=True):
                 some, hidden = self._view(question, structure)
-                turned = signs[:, None] * question.tested
-                evidence = question.weigh(some, answer.reach.of(picked), hidden, turned)
+                evidence = self._evidence(question, structure, answer.reach.of(picked), signs)
                 found.append([*question.statistics(evidence, answer.prior)])
                 if search := dealt[decoy].get(question.name):
                     found[-1].append(self._search(search, without, picked, answer.reach).statistic)
@@ -224,6 +248,10 @@ class Pooled:
 
         nulls = _in_threads(test, range(len(patterns)), jobs, partial(progress, "Testing decoys"))
         return [np.hstack(x) for x in zip(*nulls, strict=True)], 1 / chance[np.concatenate(picks)]
+
+
+def _chunks(count: int) -> list[slice]:
+    return [slice(first, first + CHUNK) for first in range(0, count, CHUNK)]
 
 
 def _in_threads[T, R](

@@ -144,6 +144,18 @@ def test_the_order_of_visits_does_not_pose_as_a_group():
     assert len(lk.screen(study, ASKED).findings("group")) <= 1
 
 
+def test_a_few_wild_values_at_an_age_that_few_reach_are_no_finding():
+    study, _ = noisy_study(size=0)
+    samples, values = study.samples.copy(), study.targets.copy()
+    last = samples.drop_duplicates("id", keep="last")
+    samples.loc[last.index[last["group"] == "control"], "age"] += 20
+    late = last.index[last["group"] == "case"][:2]
+    samples.loc[late, "age"] += 20
+    values.iloc[late, 100:103] += 5
+    found = rows_of(lk.screen(lk.Study(samples, values, subject="id", time="age"), ASKED))
+    assert found["q"][100:103].min() > 0.1
+
+
 def test_a_finding_is_in_its_model_with_the_screens_size(screened, tmp_path):
     study, _, found = screened
     result = lk.select(study, "t0", ASKED, screen=found)

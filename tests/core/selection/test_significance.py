@@ -6,6 +6,7 @@ import pytest
 from cohorts import COVARIATES, cohort, jump, offset, study_of, wave
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import stats
 from scipy.stats import kstest, ttest_ind
 
 import longpkit as lk
@@ -93,3 +94,10 @@ def test_q_values_are_benjamini_hochberg_over_the_targets_that_were_tested(value
 def test_q_values_are_empty_below_50_targets():
     q = lk.q_values(pd.DataFrame({"enough": [0.001] * 50, "short": [0.001] * 49 + [np.nan]}))
     assert q.count().to_dict() == {"enough": 50, "short": 0}
+
+
+def test_a_tail_with_a_shape_follows_pareto_nulls_where_an_exponential_fails():
+    nulls = stats.genpareto(0.25, scale=0.3).rvs(9000, random_state=0)
+    far = stats.genpareto(0.25, scale=0.3).isf([1e-5, 1e-6])
+    assert np.abs(np.log10(tail_probability(far, nulls, shape=0.25)) - [-5, -6]).max() < 0.7
+    assert tail_probability(far, nulls)[1] < 1e-7

@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 from scipy.special import expit
+from scipy.stats import genpareto
 
 from longpkit.core.gp.evidence.bases import Bases, span
 from longpkit.core.gp.evidence.offsets import events_behind, p_beside_events
@@ -126,9 +127,12 @@ def by_rotation(
     return np.array([tail_probability(*pair) for pair in zip(observed, nulls, strict=True)])
 
 
-def tail_probability(observed: Array, nulls: Array, weights: Array | None = None) -> Array:
+def tail_probability(
+    observed: Array, nulls: Array, weights: Array | None = None, shape: float = 0.0
+) -> Array:
     """The share of null log Bayes factors at or above each observed one. Beyond the last few, the
-    tail falls exponentially: as it is seen to, but never faster than exp(-t)."""
+    tail is generalised Pareto with this `shape`, so exponential for 0. It starts to fall as it is
+    seen to, but never faster than exp(-t)."""
     order = np.argsort(nulls)
     nulls, weights = nulls[order], np.ones(len(nulls)) if weights is None else weights[order]
     above = np.r_[np.cumsum(weights[::-1])[::-1], 0]
@@ -136,7 +140,7 @@ def tail_probability(observed: Array, nulls: Array, weights: Array | None = None
     start = max(len(nulls) - 10, 0)
     top = nulls[max(len(nulls) - 30, 0) :]
     scale = max(np.median(top - top[0]) / np.log(2), 1.0)
-    beyond = above[start] * np.exp(-np.clip((observed - nulls[start]) / scale, 0, 600))
+    beyond = above[start] * genpareto.sf((observed - nulls[start]) / scale, shape).clip(1e-260)
     within = above[np.searchsorted(nulls, observed - 1e-6)]
     return np.where(observed <= nulls[start] + 1e-6, within, beyond)
 
