@@ -9,7 +9,7 @@ from longpkit.core.gp.evidence.offsets import events_behind
 from longpkit.core.gp.inference.density import Landscape
 from longpkit.core.gp.inference.hyperparameters import random_stream
 from longpkit.core.gp.model.kernels import Constant
-from longpkit.core.gp.model.prior_families import LogNormal, Prior
+from longpkit.core.gp.model.prior_families import EFFECT_LENGTHSCALE, LogNormal, Prior
 from longpkit.core.gp.model.terms import Model, Term
 from longpkit.core.gp.observations import Observations
 from longpkit.core.gp.solver.algebra import Array
@@ -22,14 +22,14 @@ from longpkit.core.selection.trail import Step
 from longpkit.core.selection.visibility import Visibility, prior_variances
 from longpkit.options import Options
 
-# What "mattering" means. With much prior mass near zero variance or at extreme lengthscales, a term
-# that is in would look just like one that is out, and the data could never speak against it.
-LENGTHSCALE = LogNormal(-0.2, 0.5)
+# What "mattering" means. With much prior mass near zero variance, a term that is in would look
+# just like one that is out, and the data could never speak against it.
 # The covariates divide this much of the variance, within these bounds for each.
 TOTAL_SHARE, SHARE_BOUNDS, SHARE_SPREAD = 0.75, (0.04, 0.15), 0.5
 THRESHOLD = 0.5
-# A group's own course can mend small misfits of its event's curve, so there its prior is this low.
-BESIDE_EVENT = 0.1
+# An event with this probability keeps its cases' offset. A group's own course can mend small
+# misfits of that event's curve, so there its prior is this low.
+EVIDENT, BESIDE_EVENT = 0.9, 0.1
 WARM_UP, ROUND, MAX_ROUNDS = 10, 25, 4
 # Sampling stops once every probability has a small error or is safely far from 0.5.
 SMALL_ERROR, SAFE_ERRORS = 0.03, 3.0
@@ -65,8 +65,9 @@ def run_inclusion(
     chains = BirthDeath(Landscape(covariance), prior(rates), visibility, rng)
 
     # A covariate that only cases have competes with a constant for them, so that it cannot win with
-    # an offset. Next that constant stays only where the covariate does, so that `group` can win.
+    # an offset. Next that constant stays only beside an evident event, so that `group` can win.
     found = _estimate(chains, events, progress)
+    evident = {name for name in events if found[name][0] > EVIDENT}
     for offset in offsets:
         name = offset.covariates[0]
         bits = [1 << place for place, term in enumerate(model.terms) if name in term.covariates]
@@ -75,13 +76,12 @@ def run_inclusion(
         present = found[name][0] > THRESHOLD
         # A masked event cannot hold an offset in the final model.
         masked = getattr(candidates.covariates[name].kernel, "is_masked", False)
-        dropped = curve_and_offset ^ bits[0] if masked else 0
+        dropped = curve_and_offset ^ bits[0] if masked or name not in evident else 0
         for chain, structure in enumerate(chains.structures):
             chains.structures[chain] = (
                 (structure | curve_and_offset) & ~dropped if present else structure & ~sum(bits)
             )
-    chosen_events = {name for name in events if found[name][0] > THRESHOLD}
-    beside = [name for name in offered if chosen_events & {*events_behind(model, data, name)}]
+    beside = [name for name in offered if evident & {*events_behind(model, data, name)}]
     chains.prior = prior(rates | {n: min(rates.get(n, 1), BESIDE_EVENT) for n in beside})
     chains.restart()
     found |= _estimate(chains, [name for name in offered if name not in events], progress)
@@ -109,7 +109,7 @@ def _with_effect_priors(model: Model, data: Observations) -> Model:
     the variance, whatever its kernel."""
     visible = prior_variances(Covariance(model, data))
     share = np.clip(TOTAL_SHARE / max(len(model.covariates) - 1, 1), *SHARE_BOUNDS)
-    priors: dict[str, Prior] = {"lengthscale": LENGTHSCALE}
+    priors: dict[str, Prior] = {"lengthscale": EFFECT_LENGTHSCALE}
     for term in _effects(model, data):
         if model.roles[term.variance] not in model.given_priors:
             typical = share / max(visible.get(term, 1.0), 0.05)

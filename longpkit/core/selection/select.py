@@ -14,7 +14,7 @@ from longpkit.core.gp.fitted import Fit
 from longpkit.core.gp.fitting import METHODS, by_gibbs, by_mcmc, roughly
 from longpkit.core.gp.inference.gibbs import with_drawn_onsets
 from longpkit.core.gp.inference.hyperparameters import Inference
-from longpkit.core.gp.inference.propagation import settled
+from longpkit.core.gp.inference.propagation import with_common_sites
 from longpkit.core.gp.lesson import Lesson, Teacher, learn
 from longpkit.core.gp.model.terms import Model, Term
 from longpkit.core.gp.solver.compiling import one_thread
@@ -84,7 +84,7 @@ def select(
             data = with_drawn_onsets(
                 candidates.model([*candidates.forced, *curves]), data, options.seed
             )
-            data = settled(fullest, data).covariance.data
+            data = with_common_sites(fullest, data)
         # First as if all responded, so that asking for responders never costs that effect.
         asked = [k.covariate for k in candidates.kernels if getattr(k, "heterogeneous", None)]
         plain = candidates.heterogeneous(asked, None)

@@ -37,6 +37,19 @@ def test_a_constant_offset_is_a_group_effect_and_no_event(method):
     assert 2 < difference["lower"] < 3 < difference["upper"] < 4
 
 
+@pytest.mark.filterwarnings("ignore::longpkit.DataWarning")
+@pytest.mark.parametrize(("target", "event"), [("P22303", True), ("P69892", False)])
+def test_an_offset_goes_to_the_group_beside_a_doubtful_event_or_wild_values(
+    shared_data, target, event
+):
+    study = lk.read_study(shared_data / "liu" / "analysis.toml")
+    y = study.targets[target]
+    shifted = study_of(study.samples, y + 2 * y.std() * study.samples["group"])
+    chances = lk.select(shifted, "y", study.covariates).inclusion["probability"]
+    assert chances["group"] > 0.8
+    assert (chances["seroAge"] > 0.3) == event
+
+
 def test_an_offset_does_not_raise_the_score_of_a_doubtful_event():
     plain, shifted = (
         lk.select(study, "y", {"onset": "warped"}, method="stepwise").steps.loc[0, "score"]

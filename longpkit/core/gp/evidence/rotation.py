@@ -18,7 +18,7 @@ from longpkit.core.gp.evidence.panel import Panel, Reach
 from longpkit.core.gp.evidence.question import Question
 from longpkit.core.gp.evidence.responders import Responders, merged, share_for
 from longpkit.core.gp.inference.hyperparameters import random_stream
-from longpkit.core.gp.inference.propagation import settled
+from longpkit.core.gp.inference.propagation import with_common_sites
 from longpkit.core.gp.inference.weights import normalised
 from longpkit.core.gp.model.terms import Model
 from longpkit.core.gp.observations import GAUSSIAN, Observations
@@ -40,7 +40,7 @@ def lone_tests(
     rows = [pd.DataFrame({"covariate": [], "p": [], "p_shape": []}).astype({"covariate": str})]
     with one_thread():
         if data.sites is None and data.likelihood is not GAUSSIAN:
-            data = settled(model, data).covariance.data
+            data = with_common_sites(model, data)
         bases = Bases(model, data, with_contrasts=sizes)
         panel = _alone(bases)
         names, tests, sized = list(names), {}, {}

@@ -8,6 +8,7 @@ import numpy as np
 
 from longpkit.core.gp.inference.density import Landscape
 from longpkit.core.gp.likelihoods.base import Cavity, Sites, log_normal
+from longpkit.core.gp.model.prior_families import EFFECT_LENGTHSCALE
 from longpkit.core.gp.model.terms import Model
 from longpkit.core.gp.observations import Observations
 from longpkit.core.gp.solver.algebra import Array
@@ -50,6 +51,12 @@ def settled(model: Model, data: Observations) -> Landscape:
         if round_number and not restless and not early:
             break
     return landscape
+
+
+def with_common_sites(fullest: Model, data: Observations) -> Observations:
+    """The data on which every model within this one is judged. Curves are kept smooth, or one
+    could thread its way through wild values and have the ordinary ones set aside."""
+    return settled(fullest.with_priors({"lengthscale": EFFECT_LENGTHSCALE}), data).covariance.data
 
 
 def corrections(landscape: Landscape) -> Array:

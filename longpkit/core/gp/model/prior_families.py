@@ -163,6 +163,8 @@ SUBJECT_CURVE_PRIORS: dict[str, Prior] = {
     "lengthscale": LogNormal(0.5, 0.45),
     "variance": SqrtHalfT(3.0, 0.3),
 }
+# For judging whether a covariate matters: its curve is neither flat nor a trace of single values.
+EFFECT_LENGTHSCALE = LogNormal(-0.2, 0.5)
 
 
 def make_priors(given: Mapping[str, Any] | None) -> dict[str, Prior]:
