@@ -10,7 +10,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -19,6 +19,7 @@ from typing import Any
 import loky
 import psutil
 
+from longpkit.errors import InputError
 from longpkit.startup import ONE_THREAD, guard_imports
 
 Job = Callable[[], Any]
@@ -115,6 +116,20 @@ class LocalWorkers(Workers):
         pool = loky.ProcessPoolExecutor(1, initializer=_begin, initargs=setup, env=ONE_THREAD)
         self._started.append(pool)
         return pool
+
+
+def in_own_process(job: Job, waiting: Callable[[], None]) -> Any:
+    """One job's result. `waiting` is called twice a second; raise from it to end the process."""
+
+    class Watched(LocalWorkers):
+        def _check_waiting(self) -> None:
+            waiting()
+
+    with closing(Watched(1)) as workers:
+        ((_, result),) = workers.run([("", job)])
+    if result is DIED:
+        raise InputError(DIED.reason)
+    return result
 
 
 def _into_file(job: Job) -> Path:

@@ -197,7 +197,8 @@ def _plan(fit: Fit, grid: _Grid) -> tuple[list[np.ndarray], np.ndarray, pd.DataF
             values = numbers(samples[name])
             parts = (np.interp(v, along[r], values[r]) for v, r in zip(x, own, strict=True))
             rows[name] = np.concatenate(list(parts))
-    return x, starts, rows.astype({data.subject: object})
+    rows[data.subject] = rows[data.subject].astype(object)
+    return x, starts, rows
 
 
 def _on_grid(fit: Fit, request: Request, grid: _Grid, found: _Evaluated) -> Curves:

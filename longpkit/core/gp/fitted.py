@@ -131,8 +131,7 @@ class Fit:
         """Each term's `mean` and `sd` over (term, sample), in the target's units and about its
         mean, with the intercept last; the `covariance` between terms; and the `observed` values
         and their `residual`."""
-        points = POINTS if self.method == "mcmc" else POINTS // 2
-        return self._observed_components(*self._moments(None, points))
+        return self._observed_components(*self._moments(None, self._enough))
 
     @cached_property
     def variance_explained(self) -> pd.Series:
@@ -319,6 +318,11 @@ class Fit:
         return fit_html(self)
 
     @property
+    def _enough(self) -> int:
+        """Posterior points for a summary. A preview is rough in any case."""
+        return POINTS if self.method == "mcmc" else POINTS // 2
+
+    @property
     def _trusted(self) -> Array:
         """The rows whose residuals are noise."""
         return (self.data.side == 0) & ~self.data.wild
@@ -334,7 +338,9 @@ class Fit:
         rows, mixes = side_by_side(self.model, self.data, wanted)
         with one_thread():
             pairs = [(mix, each.terms) for mix, each in zip(mixes, wanted, strict=True)]
-            found = Latent(self.model, self.data, rows).contrasts(*self._points(POINTS), pairs)
+            found = Latent(self.model, self.data, rows).contrasts(
+                *self._points(self._enough), pairs
+            )
         return [(mean * self.data.sd, spread * self.data.sd**2) for mean, spread in found]
 
     def _left_out(self, place: int, name: str) -> xr.DataArray:

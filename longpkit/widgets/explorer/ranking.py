@@ -13,13 +13,15 @@ class Ranking:
     def __init__(self, effects: pd.DataFrame, study: Study) -> None:
         self._targets, self._time = study.targets.columns, study.time
         self._effects = effects[effects["target"].isin(self._targets)]
+        self._q: dict[str, dict[str, float]] = {}
+        for target, name, q in self._effects[["target", "covariate", "q"]].dropna().to_numpy():
+            self._q.setdefault(target, {})[name] = q
 
     def q_values(self, target: str, earlier: bool) -> str:
         """The target's q-values in one sentence. `earlier` if the settings have changed since."""
         from longpkit.reports.findings import show_q
 
-        rows = self._effects[self._effects["target"] == target].dropna(subset="q")
-        known = ", ".join(f"{row.covariate} {show_q(row.q)}" for row in rows.itertuples())
+        known = ", ".join(f"{name} {show_q(q)}" for name, q in self._q.get(target, {}).items())
         when = ", with the earlier settings" * earlier
         return f"q-values in the whole study{when}: {known}." if known else "It has no q-values."
 

@@ -1,7 +1,7 @@
 """The explorer's state, in plain Python. Views change it, and run the jobs that it hands out."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeIs
 
 import pandas as pd
@@ -163,12 +163,19 @@ class Exploration:
             if len(self._remembered) > REMEMBERED:
                 del self._remembered[next(iter(self._remembered))]
 
-    def screening_job(self) -> Callable[[Progress], Screening]:
-        """Screen the whole study with the choices as they are now."""
+    def screening_job(self, apart: bool = False) -> Callable[[Progress], Screening]:
+        """Screen the whole study with the choices as they are now. Unless that is done `apart`, in
+        a process of its own, it competes for the interpreter and previews take thrice as long."""
         study, options = self.study, self.choices.options()
 
         def job(progress: Progress) -> Screening:
-            screen = lk.screen(study, **options, jobs=1, progress=progress)
+            from longpkit.batch.workers import in_own_process
+            from longpkit.core.gp.solver.compiling import compile_once
+
+            compile_once()  # here, or both processes would
+            work = partial(lk.screen, study, **options, jobs=1)
+            waiting = partial(progress, "Screening", 0.0)
+            screen = in_own_process(work, waiting) if apart else work(progress=progress)
             return Screening(screen, options, Ranking(screen.effects, study))
 
         return job

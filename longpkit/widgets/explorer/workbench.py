@@ -13,7 +13,7 @@ from longpkit.widgets.explorer.state import Exploration, Job, Screening, Shown, 
 from longpkit.widgets.explorer.tabs import Tabs
 from longpkit.widgets.toolkit.form import Form
 from longpkit.widgets.toolkit.pieces import Message, Task, column, row, say, show, styled, text
-from longpkit.widgets.toolkit.runner import Runner
+from longpkit.widgets.toolkit.runner import Runner, event_loop
 
 _STARTING = (
     "Starting the engine. The first time after installing, it compiles itself, which takes under "
@@ -35,8 +35,7 @@ class Workbench:
         self._previewer = Runner(self._failed)
         self._screening = text(classes="lk-label")
         self._screener = Runner(
-            lambda words: say(self._screening, f"The study could not be screened. {words}"),
-            lambda stage, _: say(self._screening, f"Screening the whole study. {stage}…"),
+            lambda words: say(self._screening, f"The study could not be screened. {words}")
         )
         self.task = Task(form.message.error, self._sync_result)
         self.select = form.button(
@@ -76,7 +75,8 @@ class Workbench:
         self.covariates.sync(state.choices)
         self._refresh()
         if state.screening is None and state.can_screen:
-            self._screener.submit(state.screening_job(), self._screened)
+            say(self._screening, "Screening the whole study, for its q-values…")
+            self._screener.submit(state.screening_job(event_loop() is not None), self._screened)
 
     def go_to(self, target: str) -> None:
         if target != self.state.target:

@@ -30,6 +30,14 @@ def in_words(error: BaseException) -> str:
     return f"That did not work ({type(error).__name__}: {error})."
 
 
+def event_loop() -> asyncio.AbstractEventLoop | None:
+    """The loop that handles a user's clicks. A script has none."""
+    try:
+        return asyncio.get_running_loop()
+    except RuntimeError:
+        return None
+
+
 class Runner:
     """Runs one job at a time on a thread. A new job cancels the one before it.
 
@@ -55,11 +63,7 @@ class Runner:
         """Run `job(progress)`, which must not touch widgets, and then `done(result)`."""
         with PANEL_LOCK:
             self._latest = ticket = object()
-        try:
-            loop = asyncio.get_running_loop()
-        except RuntimeError:
-            loop = None
-        if loop is None:
+        if (loop := event_loop()) is None:
             self._work(ticket, job, done, lambda call, *arguments: call(*arguments))
         else:
             self._thread.submit(self._work, ticket, job, done, loop.call_soon_threadsafe)

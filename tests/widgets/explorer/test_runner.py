@@ -1,10 +1,15 @@
 import asyncio
 import threading
 import time
+from functools import partial
 
+import psutil
+import pytest
+
+from longpkit.batch.workers import in_own_process
 from longpkit.errors import InputError
 from longpkit.widgets.toolkit.pieces import Task
-from longpkit.widgets.toolkit.runner import Runner
+from longpkit.widgets.toolkit.runner import Runner, Superseded
 
 
 async def until(condition):
@@ -54,6 +59,17 @@ def test_cancel_stops_the_work_itself():
         assert "lk-hidden" in task._dom_classes
 
     asyncio.run(scenario())
+
+
+def test_cancel_ends_a_process_that_works_apart():
+    def impatient():
+        workers.extend(set(psutil.Process().children()) - before)
+        raise Superseded
+
+    before, workers = set(psutil.Process().children()), []
+    with pytest.raises(Superseded):
+        in_own_process(partial(time.sleep, 600), impatient)
+    assert psutil.wait_procs(workers, timeout=0.5)[0]
 
 
 def test_errors_arrive_in_words_and_the_runner_goes_on():
