@@ -178,7 +178,7 @@ class Fit:
         chosen, parts = self._terms(terms), self.components
         if new_rows is not None:
             rows = checked_rows(self.model, self.data, new_rows, chosen)
-            parts = self._components(*self._moments(rows, POINTS), rows.index)
+            parts = self._components(*self._moments(rows, self._enough), rows.index)
         total = add_terms(parts, [term.name for term in chosen])
         noise = float((self.posterior["noise_variance"] * self.posterior["weight"]).sum())
         mean = total["mean"] + self.data.mean
@@ -319,7 +319,7 @@ class Fit:
 
     @property
     def _enough(self) -> int:
-        """Posterior points for a summary. A preview is rough in any case."""
+        """Posterior points for every summary, so that they agree. A preview needs fewer."""
         return POINTS if self.method == "mcmc" else POINTS // 2
 
     @property

@@ -1,6 +1,8 @@
 """The posterior of the hyperparameters as a function of their normal scores z, and its peaks."""
 
+from collections.abc import Iterator
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -122,14 +124,37 @@ class Landscape:
         Such a term is noise when its lengthscale is short and a subject's level when it is long.
         The posterior then has long bent arms, which no Gaussian at a mode would reach.
         """
-        free, summit, found = self.scores.free, self.summit, []
+        summit, found = self.summit, []
+        precision = np.linalg.inv(summit.axes @ summit.axes.T)
+        for center, density, moving, scale, width in self._ridge_tops():
+            others = np.delete(np.arange(self.dimensions), [*moving, scale])
+            axes = np.eye(self.dimensions) * width
+            spread = np.linalg.inv(precision[others][:, others])
+            axes[np.ix_(others, others)] = np.linalg.cholesky(spread)
+            axes[np.ix_(moving, moving)] = self._axes(center, moving)
+            found.append(Peak(center, axes, density))
+        return found
+
+    def peaks(self) -> list[Peak]:
+        """The main mode, and any other that lies at the end of a ridge."""
+        peaks = [self.summit]
+        ends = [top[0] for step in (1, -1) for top in islice(self._ridge_tops(step), 1)]
+        for center, density in map(self.climb, ends):
+            if all(np.linalg.norm(np.linalg.solve(p.axes, center - p.center)) > 1.5 for p in peaks):
+                peaks.append(Peak(center, self._axes(center), density))
+        return peaks
+
+    def _ridge_tops(self, step: int = 1) -> Iterator[tuple[Array, float, Array, int, float]]:
+        """Each slice that matters: its best point and log density, the variances that moved, and
+        the lengthscale with its width. A `step` of -1 starts from the last."""
+        free, summit = self.scores.free, self.summit
         place = np.cumsum(free) - 1
         variances = [part.variance for part in self.covariance.local] + [-1]
         moving = place[[index for index in variances if free[index]]]
-        for part in self.covariance.local:
+        for part in self.covariance.local[::step]:
             if not part.lengthscale or not free[part.lengthscale[0]]:
                 continue
-            for score, width, share in _SLICES:
+            for score, width, share in _SLICES[::step]:
                 theta = self.scores.values(summit.center[None])[0]
                 total = theta[-1] + theta[part.variance] / (1 + 8 * theta[part.lengthscale[0]] ** 2)
                 theta[[part.variance, -1]] = share * total, (1 - share) * total
@@ -137,22 +162,7 @@ class Landscape:
                 start[moving], start[scale] = self.scores.near(theta)[moving], score
                 center, density = self.climb(start, moving)
                 if density > summit.log_density - 10:
-                    others = np.delete(np.arange(self.dimensions), [*moving, scale])
-                    precision = np.linalg.inv(summit.axes @ summit.axes.T)[others][:, others]
-                    axes = np.eye(self.dimensions) * width
-                    axes[np.ix_(others, others)] = np.linalg.cholesky(np.linalg.inv(precision))
-                    axes[np.ix_(moving, moving)] = self._axes(center, moving)
-                    found.append(Peak(center, axes, density))
-        return found
-
-    def peaks(self) -> list[Peak]:
-        """The main mode, and any other that lies at the end of a ridge."""
-        peaks = [self.summit]
-        ends = self.ridges[:1] + self.ridges[1:][-1:]
-        for center, density in (self.climb(ridge.center) for ridge in ends):
-            if all(np.linalg.norm(np.linalg.solve(p.axes, center - p.center)) > 1.5 for p in peaks):
-                peaks.append(Peak(center, self._axes(center), density))
-        return peaks
+                    yield center, density, moving, scale, width
 
     def peak(self, start: Array) -> Peak:
         """The mode uphill from `start`."""
