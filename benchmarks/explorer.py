@@ -1,6 +1,6 @@
 """Time the explorer in a real browser.
 
-    python benchmarks/explorer.py ../shared/data/liu/analysis.toml
+    python benchmarks/explorer.py ../shared/data/liu/analysis.toml [--model onsets]
 
 Each time is taken inside the page, from the user's action until the new picture has been decoded
 and painted. Run it on a quiet machine: the kernel, the server and the browser share its cores.
@@ -27,12 +27,28 @@ window.picture = () => document.querySelector("{SETTLED}");
 window.redrawn = async (act) => {{
   const before = picture()?.src, start = performance.now();
   act();
+  await until(() => !picture() || picture().src !== before);
+  const answered = performance.now();
   await until(() => picture() && picture().src !== before && picture().complete);
   await painted();
-  return (performance.now() - start) / 1000;
+  return [performance.now(), answered].map((time) => (time - start) / 1000);
 }};
 null
 """
+# Code that changes `study` to need another model. These keep every eighth target.
+REMADE = """
+values, covariates = study.targets.iloc[:, ::8], dict(study.covariates)
+z = (values - values.mean()) / values.std()
+{}
+roles = dict(subject=study.subject, time=study.time, covariates=covariates)
+study = lk.Study(study.samples, values, **roles, preparation=dict(log="none"))
+"""
+MODELS = {
+    "responders": "covariates['seroAge'] |= dict(heterogeneous=True)",
+    "onsets": "covariates['seroAge'] |= dict(onset=dict(before=12))",
+    "counts": "values = (5 * 2**z).round()",
+    "censored": "values = z.round(3).astype(object).mask(z < -0.84, '<-0.84')",
+}
 START = """async () => {
   const start = performance.now(), times = [];
   window.jupyterapp.commands.execute("notebook:run-cell");
@@ -51,9 +67,11 @@ CHOOSE = """(menu, index) => redrawn(() => {
 
 
 def report(what, times, goal):
-    median, high, worst = np.quantile(times, [0.5, 0.9, 1])
+    drawn, answered = np.transpose(times)
+    median, high, worst = np.quantile(drawn, [0.5, 0.9, 1])
     print(
-        f"{what:22} median {median:.2f} s, 90% {high:.2f} s, slowest {worst:.2f} s "
+        f"{what:22} median {median:.2f} s, 90% {high:.2f} s, slowest {worst:.2f} s; "
+        f"old picture withdrawn at {np.median(answered):.2f} s "
         f"(n={len(times)}, goal {goal} s, load {psutil.getloadavg()[0]:.1f})"
     )
 
@@ -64,11 +82,16 @@ def measure(page, kernel_memory, count, changes):
         f"Panel: frame {frame:.2f} s, controls {controls:.2f} s (goal 2 s), first decomposition "
         f"{picture:.2f} s (load {psutil.getloadavg()[0]:.1f})"
     )
-    page.get_by_text("q-values in the whole study").wait_for()  # until then, the screen competes
     rng = np.random.default_rng(0)
     targets = page.locator(".lk-finder select[size]")
     listed = targets.locator("option").count()
     picks = 1 + rng.permutation(listed - 1)
+    screened, times = page.get_by_text("q-values in the whole study"), []
+    while not screened.count() and len(times) < count:
+        times.append(targets.evaluate(CHOOSE, int(picks[-1 - len(times)])))
+    if times:
+        report("While screening", times, 0.3)
+    screened.wait_for(timeout=600_000)
     kernel = page.locator(".lk-kernel select").first
     report("New protein", [targets.evaluate(CHOOSE, int(i)) for i in picks[:count]], 0.3)
     times = []
@@ -98,8 +121,10 @@ def main():
     parser.add_argument("analysis", type=Path)
     parser.add_argument("--count", type=int, default=20, help="actions timed of each kind")
     parser.add_argument("--changes", type=int, default=200, help="for the memory check; 0 skips it")
+    parser.add_argument("--model", choices=list(MODELS), help="for the real study")
     options = parser.parse_args()
     reading = f"import longpkit as lk\nstudy = lk.read_study({str(options.analysis.resolve())!r})"
+    reading += REMADE.format(MODELS[options.model]) if options.model else ""
     with TemporaryDirectory() as folder:
         write_notebook(Path(folder) / "timing.ipynb", reading, "lk.explore(study)")
         with serve(folder) as lab, browse(shutil.which("chromium")) as page:

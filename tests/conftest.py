@@ -15,6 +15,12 @@ def need(present, reason):
         (pytest.fail if os.environ.get("LONGPKIT_REQUIRE_ALL") else pytest.skip)(reason)
 
 
+def pytest_itemcollected(item):
+    """`-k browser` picks the tests that drive one."""
+    if "browser" in item.fixturenames:
+        item.extra_keyword_matches.add("browser")
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     folder = Path(__file__).parents[2] / "shared" / "data"
@@ -23,7 +29,8 @@ def shared_data():
 
 
 @pytest.fixture(scope="session")
-def chromium():
-    path = shutil.which("chromium") or shutil.which("chromium-browser")
-    need(path, "needs chromium on the PATH")
+def browser():
+    name = os.environ.get("LONGPKIT_BROWSER", "chromium")
+    path = shutil.which(name) or shutil.which(f"{name}-browser")
+    need(path, f"needs {name} on the PATH")
     return path

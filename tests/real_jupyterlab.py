@@ -1,4 +1,4 @@
-"""A real JupyterLab on loopback, and a Chromium page on it, for tests and benchmarks."""
+"""A real JupyterLab on loopback, and a browser's page on it, for tests and benchmarks."""
 
 import json
 import os
@@ -7,6 +7,7 @@ import sys
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from urllib.parse import quote
 
 import nbformat
@@ -14,6 +15,14 @@ import psutil
 from playwright.sync_api import sync_playwright
 
 JUPYTERLAB = (sys.executable, "-m", "jupyterlab", "--no-browser")
+FIREFOX = {
+    "channel": "moz-firefox",  # an ordinary Firefox, driven by WebDriver BiDi
+    "firefox_user_prefs": {
+        "browser.sessionhistory.max_total_viewers": 0,  # Playwright expects Back to load the page
+        "services.settings.server": "data:,#remote-settings-dummy/v1",  # and not Mozilla's
+    },
+    "env": os.environ | {"MOZ_REMOTE_SETTINGS_DEVTOOLS": "1"},  # allows that server
+}
 
 
 class Lab:
@@ -69,13 +78,21 @@ def _wait_for_server(home, process):
 
 
 @contextmanager
-def browse(chromium, dark=False, height=900):
+def browse(program, dark=False, height=900, **options):
     """A page 1280 pixels wide. `page.emulate_media(color_scheme=...)` switches the theme."""
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
+    with sync_playwright() as playwright, TemporaryDirectory() as downloads:
+        if firefox := "firefox" in Path(program).name:
+            browser = playwright.firefox.launch(
+                executable_path=program, downloads_path=downloads, **FIREFOX
+            )
+        else:
+            browser = playwright.chromium.launch(executable_path=program)
         page = browser.new_page(
-            viewport={"width": 1280, "height": height}, color_scheme="dark" if dark else "light"
+            viewport={"width": 1280, "height": height},
+            color_scheme="dark" if dark else "light",
+            **options,
         )
+        page.watched_folder = Path(downloads) if firefox else None
         page.set_default_timeout(90_000)
         yield page
         browser.close()
@@ -103,6 +120,17 @@ def open_notebook(page, lab, notebook):
 
 def download(page, button):
     """Click a button and return the name and the content of the file that the browser saves."""
-    with page.expect_download() as saved:
-        button.click()
-    return saved.value.suggested_filename, Path(saved.value.path()).read_bytes()
+    if (folder := page.watched_folder) is None:
+        with page.expect_download() as saved:
+            button.click()
+        return saved.value.suggested_filename, Path(saved.value.path()).read_bytes()
+    # Playwright misses the downloads that a script starts in Firefox.
+    before, deadline = set(folder.iterdir()), time.monotonic() + 90
+    button.click()
+    while time.monotonic() < deadline:
+        page.wait_for_timeout(100)
+        with suppress(FileNotFoundError):  # a part that has just been renamed
+            for file in set(folder.iterdir()) - before:
+                if file.suffix != ".part" and (content := file.read_bytes()):
+                    return file.name, content
+    raise TimeoutError("Nothing was downloaded.")

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 from bs4 import BeautifulSoup
-from playwright.sync_api import sync_playwright
+from real_jupyterlab import browse
 
 import longpkit as lk
 
@@ -137,12 +137,11 @@ def test_a_subset_keeps_the_tables_and_a_template_needs_no_refit(
     assert written(folder, "fits/*.json") == fits
 
 
-def test_the_index_searches_sorts_and_links_offline(done, chromium):
+def test_the_index_searches_sorts_and_links_offline(done, browser):
     run, problems = done[2], []
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page(offline=True)
-        page.on("pageerror", problems.append)
-        page.on("requestfailed", problems.append)
+    with browse(browser, offline=True) as page:
+        page.on("pageerror", lambda problem: problems.append(problem))
+        page.on("requestfailed", lambda problem: problems.append(problem))
         page.goto((run.folder / "index.html").as_uri())
         names = page.locator("#targets tbody td:first-child")
         assert sorted(names.all_inner_texts()) == sorted([*NAMES, FLAT])

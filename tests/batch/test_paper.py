@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from planted_study import COVARIATES, KINDS, screened
-from playwright.sync_api import sync_playwright
+from real_jupyterlab import browse
 
 import longpkit as lk
 from longpkit.reports.findings import size_in_words, terms_in_words
@@ -84,11 +84,10 @@ def test_the_methods_say_what_was_done_and_no_more(run):
         alone.enrich("arm", SETS)
 
 
-def test_the_index_links_its_volcano_keeps_its_state_and_fits_a_phone(run, chromium):
+def test_the_index_links_its_volcano_keeps_its_state_and_fits_a_phone(run, browser):
     found, problems = screened()[1], []
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page(offline=True)
-        page.on("pageerror", problems.append)
+    with browse(browser, offline=True) as page:
+        page.on("pageerror", lambda problem: problems.append(problem))
         page.goto((run.folder / "index.html").as_uri())
         section = page.locator("section.effects", has=page.get_by_role("heading", name="arm"))
         assert "planted" in section.locator(".dataframe").inner_text()

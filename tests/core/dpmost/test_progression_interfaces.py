@@ -53,7 +53,7 @@ def test_panel_guesses_the_roles_of_columns(visits):
     assert "patient" not in state.labels and state.arguments()["covariates"] == ["sex"]
 
 
-def test_panel_in_a_browser(visits, chromium, tmp_path):
+def test_panel_in_a_browser(visits, browser, tmp_path):
     spoiled = visits.astype({"marker2": object})
     spoiled.loc[6, "marker2"] = "haemolysed"
     with pd.ExcelWriter(tmp_path / "visits.xlsx") as book:
@@ -63,7 +63,7 @@ def test_panel_in_a_browser(visits, chromium, tmp_path):
     write_notebook(
         tmp_path / "a.ipynb", "import longpkit as lk\nlk.explore_progression('visits.xlsx')"
     )
-    with serve(tmp_path) as lab, browse(chromium) as page:
+    with serve(tmp_path) as lab, browse(browser) as page:
         open_notebook(page, lab, "a.ipynb")
         command(page, "notebook:run-all-cells")
         panel = page.locator(".lk-panel")
@@ -92,6 +92,7 @@ def test_panel_in_a_browser(visits, chromium, tmp_path):
         panel.locator(".lk-field", has_text="Prior against").locator("select").select_option(
             "a number"
         )
-        panel.locator("input[type=number]").fill("9000")
+        panel.locator("input[type=number]").select_text()
+        page.keyboard.type("9000")
         page.keyboard.press("Enter")
         panel.get_by_text("No biomarker splits").wait_for()

@@ -17,7 +17,7 @@ OVERFLOWING = """[...document.querySelectorAll(
   .filter((part) => part.scrollWidth > part.clientWidth + 1).map((part) => part.innerText)"""
 
 
-def test_a_biologist_explores_a_protein_and_the_run_agrees(chromium, small, tmp_path):
+def test_a_biologist_explores_a_protein_and_the_run_agrees(browser, small, tmp_path):
     small.samples.join(small.targets).to_csv(tmp_path / "my study.csv", index=False)
     target = small.targets.columns[1]
     # A kernel of the user's that could not run longpkit.
@@ -26,7 +26,7 @@ def test_a_biologist_explores_a_protein_and_the_run_agrees(chromium, small, tmp_
     (broken / "kernel.json").write_text(json.dumps(spec), encoding="utf-8")
     command = [sys.executable, "-m", "longpkit", "lab", "--no-browser", "my study.csv"]
 
-    with serve(tmp_path, command) as lab, browse(chromium) as page:
+    with serve(tmp_path, command) as lab, browse(browser) as page:
         assert lab.info["hostname"] == "localhost"
         assert page.request.get(f"{lab.info['url']}api/contents").status == 403
         page.goto(f"{lab.info['url']}?token={lab.info['token']}")
