@@ -37,11 +37,12 @@ def print_calibration(found: pd.DataFrame, truth: pd.DataFrame) -> None:
 
 def like_lgpr(number: int, seed: int) -> pd.DataFrame:
     """A new data set in the design of Timonen et al.: terms of equal variance, and a noise of a
-    third of their sum's. Sets up to 50 have an event."""
+    third of their sum's. Sets up to 50 have an event, which is recorded at the next visit."""
     rng, who = np.random.default_rng([seed, number]), np.repeat(np.arange(16), 6)
     age = np.tile(12.0 * np.arange(1, 7), 16) + rng.normal(size=96)
     since = age - np.where(np.arange(16) < 8, rng.uniform(36, 48, 16), np.nan)[who]
-    rows = pd.DataFrame({"id": who, "age": age, "diseaseAge": since})
+    seen = pd.Series(age).where(since >= 0).groupby(who).transform("min")
+    rows = pd.DataFrame({"id": who, "age": age, "diseaseAge": age - seen})
     for i in range(1, 5):
         # Each x is a wave over a subject's visits, and so partly stands in for age and the others.
         pace, phase, level = rng.random((3, 16))[:, who]

@@ -99,7 +99,7 @@ def _grid_for(fit: Fit, request: Request, highlight: int | None) -> _Grid | None
     others = {k.covariate for k in kernels if k.continuous} - {x}
     periods = [(k.covariate, k.period or 0) for k in kernels if isinstance(k, Periodic)]
     by = _groupings(terms, x)
-    if any(getattr(k, "heterogeneous", None) or getattr(k, "onset", None) for k in kernels):
+    if any(k.has_responders or "onset" in k.settings for k in kernels):
         by = (*by, data.subject)
     length = min([2 * period for name, period in periods if alone and name == x], default=np.inf)
     if data.subject not in by and alone and len(others) <= 1:

@@ -266,7 +266,7 @@ def _in_responders(contrast: Contrast, model: Model, data: Observations) -> Cont
     own = [k for k in model.kernels if k.covariate == contrast.covariate and k.is_personal]
     if not own:
         return contrast
-    among = IN_RESPONDERS * any(getattr(k, "heterogeneous", False) for k in own)
+    among = IN_RESPONDERS * any(k.has_responders for k in own)
     return contrast._replace(rows=contrast.rows.assign(**{data.subject: RESPONDER}), among=among)
 
 

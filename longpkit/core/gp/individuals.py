@@ -19,7 +19,7 @@ def responders(model: Model, data: Observations, states: Array | None) -> pd.Dat
     tables = [
         pd.DataFrame({"covariate": kernel.covariate, "probability": gains.mean(0)}, who)
         for kernel, who, _, gains, _ in _by_kernel(model, data, states)
-        if getattr(kernel, "heterogeneous", False)
+        if kernel.has_responders
     ]
     return _joined(tables, ["covariate", "probability"], data.subject)
 

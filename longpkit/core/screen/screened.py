@@ -135,7 +135,7 @@ class Screen(FollowUp):
         steps = [
             _steps(kernel, data)
             for kernel in kernels
-            if kernel.covariate in partial or getattr(kernel, "heterogeneous", None)
+            if kernel.covariate in partial or kernel.has_responders
         ]
         return Lesson(self._adjusted(data, steps), rows, self.rates)
 

@@ -65,26 +65,17 @@ def run_inclusion(
     chains = BirthDeath(Landscape(covariance), prior(rates), visibility, rng)
 
     # A covariate that only cases have competes with a constant for them, so that it cannot win with
-    # an offset. Next that constant stays only beside an evident event, so that `group` can win.
-    found = _estimate(chains, events, progress)
-    evident = {name for name in events if found[name][0] > EVIDENT}
-    for offset in offsets:
-        name = offset.covariates[0]
-        bits = [1 << place for place, term in enumerate(model.terms) if name in term.covariates]
-        curve_and_offset = bits[0] | 1 << model.terms.index(offset)
-        chains.held |= curve_and_offset
-        present = found[name][0] > THRESHOLD
-        # A masked event cannot hold an offset in the final model.
-        masked = getattr(candidates.covariates[name].kernel, "is_masked", False)
-        dropped = curve_and_offset ^ bits[0] if masked or name not in evident else 0
-        for chain, structure in enumerate(chains.structures):
-            chains.structures[chain] = (
-                (structure | curve_and_offset) & ~dropped if present else structure & ~sum(bits)
-            )
-    beside = [name for name in offered if evident & {*events_behind(model, data, name)}]
-    chains.prior = prior(rates | {n: min(rates.get(n, 1), BESIDE_EVENT) for n in beside})
-    chains.restart()
-    found |= _estimate(chains, [name for name in offered if name not in events], progress)
+    # an offset. Where a group has the same subjects, that constant must then make way for it.
+    behind = {name: events_behind(model, data, name, masked_too=True) for name in offered}
+    if not any(behind.values()):
+        found = _estimate(chains, offered, progress)
+    else:
+        found = _estimate(chains, events, progress)
+        holders = _settle_events(chains, offsets, {name: found[name][0] for name in events})
+        beside = [name for name in offered if holders & {*behind[name]}]
+        chains.prior = prior(rates | {n: min(rates.get(n, 1), BESIDE_EVENT) for n in beside})
+        chains.restart()
+        found |= _estimate(chains, [name for name in offered if name not in events], progress)
 
     steps = []
     for name in offered:
@@ -93,6 +84,25 @@ def run_inclusion(
         decision = ("probability", probability, THRESHOLD, chosen, verdict)
         steps.append(Step(1, "inclusion", name, *decision, error=error))
     return [*candidates.forced, *(step.candidate for step in steps if step.accepted)], steps
+
+
+def _settle_events(chains: BirthDeath, offsets: list[Term], chances: dict[str, float]) -> set[str]:
+    """Hold each event in or out of all chains, and name those that keep their offset. A masked
+    curve has none. An unmasked one always takes some of it, so it stays only if it is evident."""
+    terms, holders = chains.landscape.model.terms, set()
+    for offset in offsets:
+        name = offset.covariates[0]
+        own = [place for place, term in enumerate(terms) if name in term.covariates]
+        curve, constant = 1 << own[0], 1 << terms.index(offset)
+        chains.held |= curve | constant
+        if terms[own[0]].kernels[0].is_masked and chances[name] > THRESHOLD:
+            chains.structures = [(s | curve) & ~constant for s in chains.structures]
+        elif chances[name] > EVIDENT:
+            chains.structures = [s | curve | constant for s in chains.structures]
+            holders.add(name)
+        else:
+            chains.structures = [s & ~sum(1 << place for place in own) for s in chains.structures]
+    return holders
 
 
 def _is_constant(term: Term) -> bool:

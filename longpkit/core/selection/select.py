@@ -86,7 +86,7 @@ def select(
             )
             data = with_common_sites(fullest, data)
         # First as if all responded, so that asking for responders never costs that effect.
-        asked = [k.covariate for k in candidates.kernels if getattr(k, "heterogeneous", None)]
+        asked = [k.covariate for k in candidates.kernels if k.has_responders]
         plain = candidates.heterogeneous(asked, None)
         if options.method == "stepwise":
             chosen, steps = Stepwise(plain, data, infer, progress).run(offered)

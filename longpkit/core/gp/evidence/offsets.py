@@ -14,12 +14,14 @@ from longpkit.core.gp.solver.algebra import Array
 EVIDENT = 0.005
 
 
-def events_behind(model: Model, data: Observations, name: str) -> list[str]:
-    """The events that mostly just one of this covariate's levels has."""
+def events_behind(
+    model: Model, data: Observations, name: str, masked_too: bool = False
+) -> list[str]:
+    """The events that mostly just one of this covariate's levels has. A masked event is zero
+    before it happens, and so has no offset to give."""
     if data.design[name].kind != "levels":
         return []
-    # A masked event is zero before it happens, and so has no offset to give.
-    found, masked = [], {k.covariate for k in model.kernels if getattr(k, "is_masked", False)}
+    found, masked = [], {k.covariate for k in model.kernels if k.is_masked and not masked_too}
     for event in (name for name in model.effect_covariates if name not in masked):
         if data.design[event].is_event:
             has = data.samples[event].notna().to_numpy(float)

@@ -51,7 +51,7 @@ def share_for(question: Question, unasked: bool = False) -> float:
     members = len(exposed(kernel, data))
     if members < 3 or question.is_time:
         return 0.0
-    if getattr(kernel, "heterogeneous", None):
+    if kernel.has_responders:
         return ASKED
     undecided = (
         isinstance(kernel, Warped) and kernel.heterogeneous is None and kernel.mask is not False

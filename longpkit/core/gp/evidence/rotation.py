@@ -73,7 +73,7 @@ def responder_tests(
     model: Model, data: Observations, names: Iterable[str], seed: int
 ) -> dict[str, float]:
     """For each heterogeneous covariate, the p-value of the test that some subjects respond."""
-    asked = {k.covariate for k in model.kernels if getattr(k, "heterogeneous", None)} & {*names}
+    asked = {k.covariate for k in model.kernels if k.has_responders} & {*names}
     found: dict[str, float] = {}
     if asked:
         bases = Bases(model, data, with_contrasts=False)

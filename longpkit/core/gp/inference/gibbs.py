@@ -178,7 +178,7 @@ class _Chain:
         now = misfits(self.state)
         for k, kernel in enumerate(self.variation.kernels):
             members = self.variation.members[k]
-            if getattr(kernel, "heterogeneous", False):
+            if kernel.has_responders:
                 state = self.state.copy()
                 gains = split(state[k])[1]
                 yes = gains[members].sum()

@@ -69,9 +69,19 @@ class Kernel:
         return {k: {v.kind: v.size} if isinstance(v, Onset) else v for k, v in given.items()}
 
     @property
+    def has_responders(self) -> bool:
+        """Whether only some of the exposed subjects respond."""
+        return bool(self.settings.get("heterogeneous"))
+
+    @property
+    def is_masked(self) -> bool:
+        """Whether it is zero long before its event."""
+        return False
+
+    @property
     def is_personal(self) -> bool:
         """Whether it has unknowns of its own beside θ: responders, onsets or a steepness."""
-        return False
+        return self.has_responders
 
     def check(self, column: pd.Series) -> None:
         """Raise if the kernel does not suit this column of the study."""
@@ -216,10 +226,6 @@ class Binary(Kernel):
         _check_switches(self)
         if not isinstance(self.on, str | Real | None):
             raise InputError(f"'on' of {self.covariate!r} must be one level, not {self.on!r}.")
-
-    @property
-    def is_personal(self) -> bool:
-        return bool(self.heterogeneous)
 
     @property
     def on_value(self) -> Any:
