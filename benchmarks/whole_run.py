@@ -9,7 +9,6 @@ two times gives the whole study's, so that starting up and the screen count once
 
 import argparse
 import os
-import subprocess
 import sys
 import time
 from collections.abc import Iterable
@@ -25,28 +24,31 @@ import longpkit as lk
 HERE, FEW = Path(__file__).absolute().parents[1], 4
 
 
-def cpu_of_run(checkout: Path, analysis: Path, targets: Iterable[str]) -> float:
+def cpu_of_command(checkout: Path, arguments: list[object], folder: Path) -> float:
     """Workers and their kernels are killed at the end, so their times are read as they go."""
-    names, spent = list(targets), {}
-    command = [sys.executable, "-m", "longpkit", "run", analysis, "-o", "out", "--jobs", "1"]
-    with TemporaryDirectory() as folder:
+    spent, environment = {}, {"PYTHONPATH": str(checkout), "OPENBLAS_NUM_THREADS": "1"}
+    with (log := folder / "log.txt").open("wb") as file:
+        command = [sys.executable, "-m", "longpkit", *map(str, arguments)]
         process = psutil.Popen(
-            [*command, "--targets", ",".join(names)],
-            cwd=folder,
-            env=os.environ | {"PYTHONPATH": str(checkout), "OPENBLAS_NUM_THREADS": "1"},
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
+            command, cwd=folder, env=os.environ | environment, stdout=file, stderr=file
         )
-        while process.poll() is None:
-            with suppress(psutil.NoSuchProcess):
-                for member in [process, *process.children(recursive=True)]:
-                    spent[member.pid] = sum(member.cpu_times()[:2])
-            time.sleep(0.1)
-        reports = len(list(Path(folder).glob("out/reports/*.html")))
-    print(f"  {checkout.name}: {reports} reports of {len(names)} in {sum(spent.values()):.1f} s")
-    if not reports:
-        raise SystemExit(f"The run failed in {checkout}.")
+    while process.poll() is None:
+        with suppress(psutil.NoSuchProcess):
+            for member in [process, *process.children(recursive=True)]:
+                spent[member.pid] = sum(member.cpu_times()[:2])
+        time.sleep(0.1)
+    if process.returncode:
+        raise SystemExit(log.read_text(encoding="utf-8"))
     return sum(spent.values())
+
+
+def cpu_of_run(checkout: Path, analysis: Path, targets: Iterable[str]) -> float:
+    arguments = ["run", analysis, "-o", "out", "--jobs", 1, "--targets", ",".join(targets)]
+    with TemporaryDirectory() as folder:
+        spent = cpu_of_command(checkout, arguments, Path(folder))
+        reports = len(list(Path(folder).glob("out/reports/*.html")))
+    print(f"  {checkout.name}: {reports} reports in {spent:.1f} s")
+    return spent
 
 
 def main() -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
 from longpkit.core.dpmost.lasting import predict, summands
 from longpkit.core.dpmost.likelihood import Likelihood
@@ -113,12 +113,10 @@ def _summary(solution: Solution, mean: np.ndarray, sd: np.ndarray) -> list[np.nd
 
     points, weights = np.polynomial.hermite_e.hermegauss(15)
     average = np.average([measured(mean + sd * z).mean(axis=0) for z in points], 0, weights)
-    low, high = (mean - 3 * sd).min(axis=0), (mean + 3 * sd).max(axis=0)
-    for _ in range(16):
-        middle = (low + high) / 2 + np.zeros((len(QUANTILES), 1, 1))
-        below = ndtr((middle[:, None] - mean) / sd).mean(axis=1) < QUANTILES[:, None, None]
-        low, high = np.where(below, middle, low), np.where(below, high, middle)
-    lowest, lower, upper, highest = np.sort(measured(middle), axis=0)
+    # The inner two matter only where an interval can end on a limit.
+    wanted = QUANTILES if piled.any() else QUANTILES[[0, -1]]
+    found = np.sort(measured(_quantiles(mean, sd, wanted[:, None, None])), axis=0)
+    lowest, lower, upper, highest = found[[0, 1, -2, -1]]
     # No value lies past a limit, so an interval that ends on one has all 5% at its other end.
     floored, capped = lowest == limits[0], highest == limits[1]
     return [
@@ -126,3 +124,22 @@ def _summary(solution: Solution, mean: np.ndarray, sd: np.ndarray) -> list[np.nd
         np.where(capped & ~floored, lower, lowest),
         np.where(floored & ~capped, upper, highest),
     ]
+
+
+def _quantiles(mean: np.ndarray, sd: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Of an even mixture of normals along the first axis: by Newton's steps, or by halving the
+    bracket where they would leave it."""
+    low, high = (mean - 3 * sd).min(axis=0), (mean + 3 * sd).max(axis=0)
+    x = mean.mean(axis=0) + ndtri(shares) * np.sqrt(mean.var(axis=0) + (sd**2).mean(axis=0))
+    for _ in range(30):
+        z = (x[:, None] - mean) / sd
+        excess = ndtr(z).mean(axis=1) - shares
+        low, high = np.where(excess < 0, x, low), np.where(excess < 0, high, x)
+        density = (np.exp(-z * z / 2) / sd).mean(axis=1) / np.sqrt(2 * np.pi)
+        step = x - excess / (density + 1e-100)
+        x = np.where(
+            (low <= step) & (step <= high), step, np.where(abs(excess) < 1e-4, x, (low + high) / 2)
+        )
+        if abs(excess).max() < 1e-4:
+            break
+    return x

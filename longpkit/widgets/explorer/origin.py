@@ -103,7 +103,8 @@ class Origin:
             tables["labels"] = study.labels.rename_axis("id").rename("gene").to_frame()
         files: dict[str, Any] = {key: Path(scratch.name) / f"{key}.parquet" for key in tables}
         for key, table in tables.items():
-            table.reset_index().to_parquet(files[key], index=False)
+            # Without the copy, pandas warns that a wide table is in pieces.
+            table.copy().reset_index().to_parquet(files[key], index=False)
         analysis = Analysis(
             subject=study.subject,
             time=study.time,
