@@ -1,7 +1,7 @@
 """Inclusion probabilities on lgpr's benchmark, and their calibration on simulated studies.
 
-python benchmarks/inclusion.py lgpr --mask --datasets ../shared/data/lgpr-benchmark/datasets.csv
-python benchmarks/inclusion.py lgpr --mask
+python benchmarks/inclusion.py lgpr --datasets ../shared/data/lgpr-benchmark/datasets.csv
+python benchmarks/inclusion.py lgpr --event onset
 python benchmarks/inclusion.py calibration
 """
 
@@ -23,6 +23,8 @@ LGPR_COVARIATES = {
     **{f"x{i}": {"kernel": "se", "interact": False} for i in range(1, 5)},
     **{f"z{i}": "zerosum" for i in range(1, 5)},
 }
+# An event is recorded at the next yearly visit, so half a year late on average.
+EVENTS: dict[str, dict] = {"plain": {}, "mask": {"mask": True}, "onset": {"onset": {"before": 6}}}
 
 
 def probabilities(study: lk.Study, target: str, covariates: dict | None = None) -> pd.Series:
@@ -64,10 +66,11 @@ def like_lgpr(number: int, seed: int) -> pd.DataFrame:
 
 
 @app.command()
-def lgpr(datasets: Path | None = None, seed: int = 9000, mask: bool = False) -> None:
-    """Accuracy over the nine candidates, in lgpr's data sets or else in new ones like them."""
+def lgpr(datasets: Path | None = None, seed: int = 9000, event: str = "mask") -> None:
+    """Accuracy over the nine candidates, in lgpr's data sets or else in new ones like them.
+    `event` is plain, mask (as lgpr has it) or onset."""
     found, seconds = {}, []
-    covariates = LGPR_COVARIATES | {"diseaseAge": LGPR_COVARIATES["diseaseAge"] | {"mask": mask}}
+    covariates = LGPR_COVARIATES | {"diseaseAge": LGPR_COVARIATES["diseaseAge"] | EVENTS[event]}
     sets = {number: like_lgpr(number, seed) for number in range(1, 101)}
     if datasets:
         sets = dict(list(pd.read_csv(datasets, index_col="dataset").groupby("dataset")))
