@@ -50,6 +50,15 @@ def test_cross_validation_matches_real_refits(scheme, outlier, method, tolerance
     assert abs(errors).max() < tolerance
 
 
+def test_cross_validation_in_pieces_gives_the_same_densities(monkeypatch):
+    study = cohort(wave, subjects=6, visits=4)
+    study.targets.iloc[3, 0] += 20  # so that its folds are repaired
+    whole, pieces = (lk.fit(study, "y", "se(age)", preset="longp", ess=50) for _ in range(2))
+    expected = whole.loo, whole.scv
+    monkeypatch.setattr("longpkit.core.gp.inference.crossval.AT_ONCE", 300)
+    np.testing.assert_allclose([pieces.loo, pieces.scv], expected)
+
+
 @pytest.fixture(scope="module")
 def study():
     return cohort(lambda samples: wave(samples) + jump(samples) + offset(samples))

@@ -5,6 +5,7 @@ then carry a fold, its weights are Pareto-smoothed; where even that is unreliabl
 copies of the points, moved towards the mode of the posterior without it.
 """
 
+from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from longpkit.core.gp.solver.algebra import Array
 from longpkit.core.gp.solver.covariance import Covariance
 
 Scheme = Literal["loo", "scv"]
+type Point = tuple[Array, ...]  # LOO and SCV densities by row, and joint ones by subject
 
 # A fold is suspect if its weights are worth less than this share of the posterior's points.
 SUSPECT = 0.2
@@ -23,6 +25,8 @@ UNRELIABLE, MAX_PARETO_K = 0.06, 0.7
 MAX_REPAIRS, REPAIR_POINTS = 12, 200
 # Copies of the posterior, evenly spaced from its mode to the mode without the fold.
 COPIES = 3
+# Points × rows that are worked on at a time.
+AT_ONCE = 1_000_000
 # A row with this much noise tells the model nothing.
 _SILENCED = 1e12
 
@@ -41,46 +45,36 @@ class CrossValidation:
         self.landscape = landscape
         self._data = landscape.covariance.data
         self._repaired: dict[tuple[Scheme, int, int], Score] = {}
-        self._densities: dict[bytes, list[Array]] = {}
+        self._densities: dict[bytes, Point] = {}
 
     def score(self, scheme: Scheme, z: Array, weights: Array, sampled: bool = True) -> Score:
         """Score each row from weighted points, which are `sampled` or else a fixed design."""
-        loo, scv, joint = self._left_out(z)
-        densities, folds = (loo, loo) if scheme == "loo" else (scv, joint)
-        fold_of_row = np.arange(loo.shape[1]) if scheme == "loo" else self._data.subjects
-        log_weights = np.log(weights)[:, None] - folds
-        worth = effective_size(normalised(log_weights)) / effective_size(weights)
-        if not sampled:
-            # A design is too small to show its worth, so take that of a Gaussian moved as far.
-            worth = np.exp(-weights @ (folds - weights @ folds) ** 2)
-        unreliable = []
-        for fold in np.argsort(worth)[: (worth < SUSPECT).sum()]:
-            pareto_k = np.inf
-            if sampled and len(z) > 50:
-                # psislw negates its input.
-                log_weights[:, fold], pareto_k = array_stats.psislw(-log_weights[:, fold])
-            if worth[fold] < UNRELIABLE and not pareto_k < MAX_PARETO_K:
-                unreliable.append(int(fold))
-        fold_weights = normalised(log_weights)[:, fold_of_row]
-        density, shares = _average(densities, fold_weights)
-        influence = shares - fold_weights
+        points, count = list(self._left_out(z, keep=True)), len(self._data.y)
+        fold_of_row = np.arange(count) if scheme == "loo" else self._data.subjects
+        density, influence, doubts = np.empty(count), np.zeros(len(z)), dict[int, float]()
+        for rows in np.array_split(np.arange(count), len(z) * count // AT_ONCE + 1):
+            part = _weigh(points, scheme, rows, fold_of_row[rows], weights, sampled)
+            density[rows], influence, doubts = part[0], influence + part[1], doubts | part[2]
         errors = []
-        for fold in unreliable[:MAX_REPAIRS]:
+        for fold in sorted(doubts, key=doubts.__getitem__)[:MAX_REPAIRS]:
             rows, key = fold_of_row == fold, (scheme, fold, min(len(z), REPAIR_POINTS))
             if key not in self._repaired:
                 self._repaired[key] = self._repair(scheme, fold, rows, z, weights)
-            density[rows], influence[:, rows] = self._repaired[key].density, 0
+            density[rows] = self._repaired[key].density
+            influence -= _weigh(points, scheme, rows, fold_of_row[rows], weights, sampled)[1]
             errors.append(self._repaired[key].error)
-        return Score(density, float(np.linalg.norm(np.r_[influence.sum(1), errors])))
+        return Score(density, float(np.linalg.norm(np.r_[influence, errors])))
 
-    def _left_out(self, z: Array) -> list[Array]:
+    def _left_out(self, z: Array, keep: bool) -> Iterator[Point]:
         """The three left-out densities at each point. Points recur as a sample grows."""
-        keys = [point.tobytes() for point in z]
-        new = [i for i, key in enumerate(keys) if key not in self._densities]
-        found = self.landscape.covariance.left_out(self.landscape.scores.values(z[new]))
-        for place, i in enumerate(new):
-            self._densities[keys[i]] = [part[place] for part in found]
-        return [np.array([self._densities[key][part] for key in keys]) for part in range(3)]
+        known, landscape = self._densities, self.landscape
+        for some in np.array_split(z, len(z) * len(self._data.y) // AT_ONCE + 1):
+            keys = [point.tobytes() for point in some]
+            new = [i for i, key in enumerate(keys) if key not in known]
+            found = landscape.covariance.left_out(landscape.scores.values(some[new]))
+            fresh = dict(zip((keys[i] for i in new), zip(*found, strict=True), strict=True))
+            known.update(fresh if keep else {})
+            yield from (fresh.get(key) or known[key] for key in keys)
 
     def _repair(self, scheme: Scheme, fold: int, rows: Array, z: Array, weights: Array) -> Score:
         """An outlier's density comes from θ that are rare without it, so points round the mode
@@ -95,12 +89,46 @@ class CrossValidation:
         # Each copy is weighted against the blend of all the copies.
         blend = [log_sum(heights[copy : copy + COPIES]) for copy in range(COPIES)]
         log_weights = (np.log(weights) + heights[COPIES - 1 :] - blend).ravel()
-        loo, scv, joint = self._left_out(np.vstack(points))
-        densities, folds = (loo, loo) if scheme == "loo" else (scv, joint)
-        fold_weights = normalised(log_weights - folds[:, fold])[:, None]
-        density, shares = _average(densities[:, rows], fold_weights)
+        found = self._left_out(np.vstack(points), keep=False)
+        densities, folds = _columns(found, scheme, rows, np.array([fold]))
+        fold_weights = normalised(log_weights[:, None] - folds)
+        density, shares = _average(densities, fold_weights)
         influence = (shares - fold_weights).sum(1).reshape(COPIES, -1).sum(0)
         return Score(density, float(np.linalg.norm(influence)))
+
+
+def _columns(
+    points: Iterable[Point], scheme: Scheme, rows: Array, folds: Array
+) -> tuple[Array, Array]:
+    """The log densities by (point, row) and by (point, fold), of these rows and folds."""
+    own, joint = (0, 0) if scheme == "loo" else (1, 2)
+    by_row, by_fold = zip(*((p[own][rows], p[joint][folds]) for p in points), strict=True)
+    return np.array(by_row), np.array(by_fold)
+
+
+def _weigh(
+    points: list[Point], scheme: Scheme, rows: Array, folds: Array, weights: Array, sampled: bool
+) -> tuple[Array, Array, dict[int, float]]:
+    """For rows and the fold of each: their densities, each point's influence on the sum of those,
+    and the worth of the folds whose weights cannot be relied on."""
+    folds, fold_of_row = np.unique(folds, return_inverse=True)
+    densities, joint = _columns(points, scheme, rows, folds)
+    log_weights = np.log(weights)[:, None] - joint
+    worth = effective_size(normalised(log_weights)) / effective_size(weights)
+    if not sampled:
+        # A design is too small to show its worth, so take that of a Gaussian moved as far.
+        worth = np.exp(-weights @ (joint - weights @ joint) ** 2)
+    unreliable = {}
+    for fold in np.flatnonzero(worth < SUSPECT):
+        pareto_k = np.inf
+        if sampled and len(points) > 50:
+            # psislw negates its input.
+            log_weights[:, fold], pareto_k = array_stats.psislw(-log_weights[:, fold])
+        if worth[fold] < UNRELIABLE and not pareto_k < MAX_PARETO_K:
+            unreliable[int(folds[fold])] = float(worth[fold])
+    fold_weights = normalised(log_weights)[:, fold_of_row]
+    density, shares = _average(densities, fold_weights)
+    return density, (shares - fold_weights).sum(1), unreliable
 
 
 def _average(log_densities: Array, weights: Array) -> tuple[Array, Array]:
