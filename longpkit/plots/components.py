@@ -69,7 +69,7 @@ def plot_components(
     scene.draw_samples(panels[-1], scene.values, lines=0, size=9 if count > 2 else 13)
     _share_y(sheet, panels, columns, _limits(scene, traced[: len(sums)]), scene.y_label, keys)
     _footnote(sheet, fit, traced, f"{_BANDS}; {scene.dots}.")
-    scene.explain_gaps(sheet)
+    scene.explain_dots(sheet)
     return sheet.finish()
 
 
@@ -98,7 +98,7 @@ def plot_cumulative(
     sheet.key(key)
     if chosen:
         _footnote(sheet, fit, traced[:1], f"{_BANDS}; {scene.dots}.")
-    scene.explain_gaps(sheet)
+    scene.explain_dots(sheet)
     return sheet.finish()
 
 

@@ -91,7 +91,7 @@ def plot_event(fit: Fit, covariate: str | None = None, highlight: Any = None) ->
     sheet.key(dashes)
     sheet.note(f"The thick curve is mean + {' + '.join(names)}, with its 95% credible band.")
     scene.positions = x
-    scene.explain_gaps(sheet)
+    scene.explain_dots(sheet)
     return sheet.finish()
 
 

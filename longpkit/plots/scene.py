@@ -10,6 +10,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba
 
 from longpkit.core.gp.fitted import Fit
+from longpkit.core.gp.likelihoods.discrete import Bernoulli, Binomial, Poisson
 from longpkit.core.gp.model.kernels import levels, spelling
 from longpkit.core.gp.model.terms import Term
 from longpkit.core.gp.observations import AS_GIVEN, Observations
@@ -23,6 +24,11 @@ from longpkit.study.tidying.durations import unit_in_name
 
 Colour = str | Literal[False] | None
 RING: dict[str, Any] = {"edgecolors": INK, "linewidths": 1.1, "zorder": 6}
+_PLACES = {
+    Bernoulli: "0 and 1 have no log odds. They are drawn at −1.1 and +1.1, which curves may pass.",
+    Binomial: "Dots are log((successes + 0.5) / (failures + 0.5)).",
+    Poisson: "Dots are log2((count + 0.5) / size factor).",
+}
 
 
 class Scene:
@@ -89,6 +95,14 @@ class Scene:
             ("▼", "v", "below a limit", self.data.side < 0),
             ("▲", "^", "above a limit", self.data.side > 0),
         ]
+
+    def explain_dots(self, sheet: Sheet) -> None:
+        """Where whole numbers are drawn on the model's scale, and which samples are not drawn."""
+        for kind, words in _PLACES.items():
+            if isinstance(self.data.likelihood, kind):
+                sheet.note(words)
+                break
+        self.explain_gaps(sheet)
 
     def explain_gaps(self, sheet: Sheet) -> None:
         if count := int(np.isnan(self.positions).sum()):

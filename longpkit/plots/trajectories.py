@@ -2,8 +2,12 @@
 
 from typing import Any
 
+import numpy as np
+
 from longpkit.core.gp.lesson import Teacher, learn
 from longpkit.core.gp.likelihoods import choose_likelihood
+from longpkit.core.gp.likelihoods.base import Cells
+from longpkit.core.gp.likelihoods.discrete import Bernoulli
 from longpkit.core.gp.observations import Observations, require_study
 from longpkit.options import Options
 from longpkit.plots.printing import new_sheet, printable
@@ -39,6 +43,12 @@ def plot_trajectories(
     sheet.title(axes, f"{len(data.values):,} of {total:,} samples have a value")
     scene.draw_samples(axes, data.values, lines=0.55, size=15)
     sheet.scale(axes, "x", span(scene.positions), scene.x_label)
-    sheet.scale(axes, "y", span(data.values), scene.y_label)
-    scene.explain_gaps(sheet)
+    if isinstance(likelihood, Bernoulli) and data.removed is None:
+        places = likelihood.shown(Cells.of(np.array([0.0, 1.0])))
+        sheet.scale(axes, "y", span(places), data.target)
+        sheet.ticks(axes, "y", list(places), ["0", "1"])
+        scene.explain_gaps(sheet)
+    else:
+        sheet.scale(axes, "y", span(data.values), scene.y_label)
+        scene.explain_dots(sheet)
     return sheet.finish()

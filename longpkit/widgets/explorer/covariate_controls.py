@@ -7,6 +7,7 @@ from typing import Any, get_args
 import ipywidgets as w
 
 from longpkit.core.gp.model.kernels import KERNELS, Binary, levels, spelling
+from longpkit.errors import InputError
 from longpkit.options import LikelihoodName
 from longpkit.study.tidying.names import STAND_INS
 from longpkit.widgets.explorer.choices import Choices
@@ -18,10 +19,14 @@ type Change = Callable[[Callable[[Choices], Choices]], None]
 
 USES = [("Offer", "offer"), ("Force", "force"), ("Leave out", "out")]
 _SWITCHES = {
-    "mask": "Whether the effect is zero long before the event",
+    "mask": "Whether the effect is zero long before the event. It is, with responders or an onset",
     "heterogeneous": "Whether only some subjects respond",
 }
-_HINTS = {"onset": "'before 15' or 'around 6'", "steepness": "A number or 'learned'"}
+_HINTS = {
+    "onset": "“before 15” if the change comes 15 before the recorded event on average, or "
+    "“around 6” if it comes about 6 to either side",
+    "steepness": "a positive number, the larger the more sudden, or “learned”",
+}
 _USE_HELP = "Offer: selection decides. Force: always in the model. Leave out: never."
 
 
@@ -72,7 +77,9 @@ class CovariateRow:
         for setting in kernel.setting_names():
             if setting not in self.settings:
                 self.settings[setting] = self._control(setting)
-                self._fields[setting] = field(setting, self.settings[setting], "lk-inline")
+                self._fields[setting] = field(
+                    setting, self.settings[setting], f"lk-inline lk-{setting}"
+                )
                 self.settings[setting].description = f"{setting} of {self._name}"
             control, value = self.settings[setting], kernel.settings.get(setting)
             if isinstance(kernel, Binary) and setting == "on":
@@ -80,6 +87,9 @@ class CovariateRow:
                 control.index = list(map(spelling, levels(self._column))).index(on)
             elif setting in _SWITCHES:
                 control.index = [None, True, False].index(value)
+                # Responders and onsets need the mask, so it is then no choice.
+                if setting == "mask":
+                    control.disabled = any(map(kernel.settings.get, ("heterogeneous", "onset")))
             elif isinstance(value, dict):
                 control.value = " ".join(f"{kind} {typed(size)}" for kind, size in value.items())
             else:
@@ -108,7 +118,7 @@ class CovariateRow:
         return self._form.entry(
             lambda words: set_to(lambda: _read(words, setting)),
             placeholder="as recorded" if setting == "onset" else "auto",
-            tooltip=f"{_HINTS.get(setting, 'A number')}, in terms of the unit of {self._name}",
+            tooltip=f"In the unit of {self._name}: {_HINTS.get(setting, 'a number')}",
         )
 
 
@@ -118,11 +128,23 @@ def _read(words: str, setting: str) -> Any:
             return None
         case ["learned"] if setting == "steepness":
             return "learned"
-        case [kind, size] if setting == "onset":
+        case ["before" | "around" as kind, size] if setting == "onset" and _is_positive(size):
             return {kind: number(size, setting)}
+        case [size] if setting in _HINTS and _is_positive(size):
+            return (
+                {"before": number(size, setting)} if setting == "onset" else number(size, setting)
+            )
+        case _ if setting in _HINTS:
+            raise InputError(f"The {setting} cannot be {words!r}. Type {_HINTS[setting]}.")
         case _:
-            value = number(words, setting)
-            return {"before": value} if setting == "onset" else value
+            return number(words, setting)
+
+
+def _is_positive(word: str) -> bool:
+    try:
+        return float(word) > 0
+    except ValueError:
+        return False
 
 
 class Covariates:

@@ -1,5 +1,7 @@
 """The effects of the result on view, in the few lines that stand above its figures."""
 
+from math import isnan
+
 from longpkit.core.gp.effects import HIT
 from longpkit.reports.findings import describe, show_size, size_in_words
 from longpkit.widgets.explorer.state import Shown, is_selection
@@ -19,7 +21,8 @@ def effects_in_words(shown: Shown) -> list[str]:
         if row["q"] <= HIT:
             found.append(f"{name}: {size_in_words(row)}")
         elif apart or row["direction"] == "mixed":
-            doubtful.append(f"{name}, which may be chance: {size_in_words(row)}")
+            doubt = "not tested in this model" if isnan(row["q"]) else "which may be chance"
+            doubtful.append(f"{name}, {doubt}: {size_in_words(row)}")
         else:
             unclear.append(f"{name} ({show_size(row['lower'])} to {show_size(row['upper'])})")
     return found + doubtful + [f"No clear effect of {', '.join(unclear)}."] * bool(unclear)

@@ -260,12 +260,19 @@ def test_changes_leave_no_widgets_or_fits_behind(small):
 
 
 def test_responders_and_an_onset_are_set_drawn_and_exported(tmp_path):
-    study = lk.simulate_study(1, effect_share=1, kinds=("event",), subjects=12, visits=5)
+    study = lk.simulate_study(
+        1, effect_share=1, kinds=("step",), effect_size=5, subjects=12, visits=5
+    )
     explorer = lk.explore(study)
     event = explorer.workbench.covariates.rows["sinceOnset"]
     event.settings["heterogeneous"].value = "yes"
     event.settings["onset"].value = "Around 6"
     assert len(explorer.fit.responders) == len(explorer.fit.onsets) == 6
+    assert event.settings["mask"].disabled
+    assert "not tested in this model" in explorer.workbench.finding.value
+    for slip in ("after 3", "6 months", "-3"):
+        event.settings["onset"].value = slip
+        assert "before 15" in explorer.message.value
     assert event.settings["onset"].value == "around 6"
     (tabs := explorer.workbench.tabs).bar.value = "Effects"
     for kind in ("responders", "onsets"):
