@@ -73,14 +73,15 @@ def responders(count: int = 200, cases: str = "0123", first_seed: int = FIRST_SE
 def onsets(
     count: int = 40, height: float = 4, steepness: float = 0.5, first_seed: int = FIRST_SEED
 ) -> None:
-    """A step of 4 SD, diagnosed late by an exponential lag with a mean of 15 months."""
-    for stated in (15, 7.5, 30)[: 3 if height else 1]:
+    """A step of 4 SD, diagnosed late by an exponential lag with a mean of 15 months, or by
+    one lag that all share."""
+    for stated, common in [(15, 0), (7.5, 0), (30, 0), (15, 24)][: 4 if height else 1]:
         rows = []
         for seed in range(first_seed, first_seed + count):
             samples, y = cohort(rng := np.random.default_rng(seed), 11, 9)
             truth = (samples["age"] - samples["since"]).groupby(samples["id"]).first().dropna()
             y = y + height * expit(steepness * samples["since"].fillna(-999))
-            lags = rng.exponential(15, 20)
+            lags = np.full(20, common) if common else rng.exponential(15, 20)
             late = samples.assign(since=samples["since"] - lags[samples["id"]])
             study = lk.Study(late, y.to_frame("y"), subject="id", time="age")
             event = {"kernel": "warped", "onset": {"before": stated}}
@@ -100,7 +101,7 @@ def onsets(
                     "converged": result.fit.convergence == "converged",
                 }
             rows.append(row)
-        show(f"Prior lag {stated}", rows)
+        show(f"Prior lag {stated}" + f", all {common} late" * bool(common), rows)
 
 
 @app.command()

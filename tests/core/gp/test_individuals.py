@@ -78,11 +78,22 @@ def test_onsets_match_a_sum_over_a_grid_of_lags():
     study = study_of(samples, 3 * true.to_numpy() + rng.normal(size=32))
     lags = np.array(list(product(np.arange(0.75, 51, 1.5), repeat=2)))
     sizes = 10 * np.exp(0.5 * stats.norm.ppf(np.linspace(0.01, 0.99, 50)))[:, None, None]
-    logs = logsumexp(stats.expon.logpdf(lags, scale=sizes).sum(2), axis=0)
+    densities = [
+        weight * stats.gamma.pdf(lags, shape, scale=sizes / shape).prod(2).mean(0)
+        for shape, weight in {1: 0.7, 4: 0.1, 16: 0.1, 64: 0.1}.items()
+    ]
+    logs = np.log(sum(densities))
     logs += [dense_evidence(study, np.ones(4), np.r_[lag, lag]) for lag in lags]
     found = fixed_fit(study, "onset={'before': 10}").onsets
     wanted = np.exp(logs - logsumexp(logs)) @ lags
     np.testing.assert_allclose(found["recorded"] - found["mean"], wanted, atol=1.0)
+
+
+def test_a_lag_that_all_share_is_not_taken_for_a_short_one():
+    samples, step = cohort(rng := np.random.default_rng(0))
+    study = study_of(samples.assign(since=samples["since"] - 24), 4 * step + rng.normal(size=180))
+    fit = lk.fit(study, "y0", "warped(since, onset={'before': 15}) + categorical(id)", ess=150)
+    assert fit.timing.loc["lead", "mean"] == pytest.approx(24, abs=3)
 
 
 @pytest.mark.parametrize("steepness", [0.1, 1.0])

@@ -13,15 +13,15 @@ from typing import NamedTuple
 import numpy as np
 from arviz_stats.base import array_stats
 from scipy.linalg.lapack import dpotrf, dtrtrs
-from scipy.special import ndtr, ndtri
 
 from longpkit.core.gp.inference.density import Landscape
 from longpkit.core.gp.inference.hyperparameters import random_stream
 from longpkit.core.gp.inference.importance import Cloud
+from longpkit.core.gp.inference.lags import Lags
 from longpkit.core.gp.inference.mcmc import CHAINS, CONVERGED
 from longpkit.core.gp.inference.propagation import corrections, settled
 from longpkit.core.gp.inference.weights import log_sum, normalised
-from longpkit.core.gp.model.kernels import Onset, Warped
+from longpkit.core.gp.model.kernels import Warped
 from longpkit.core.gp.model.terms import Model
 from longpkit.core.gp.observations import Observations
 from longpkit.core.gp.solver import algebra, marginal
@@ -31,9 +31,8 @@ from longpkit.core.gp.solver.covariance import Covariance
 from longpkit.core.gp.solver.variation import split
 from longpkit.core.progress import Progress
 
-# SDs of log-normal priors: of a steepness round its usual value, and of the true size of the lags
-# round the one that was stated, which is seldom more than a guess.
-STEEPNESS_SPREAD, LAG_SPREAD = 0.7, 0.5
+# The SD of the log of a steepness over its usual value.
+STEEPNESS_SPREAD = 0.7
 # The share of responders has a beta prior with these parameters.
 RESPONDING = (1.0, 0.5)
 SEARCH, WARM_UP, PREVIEW, MAX_ROUNDS = 12, 25, 50, 2
@@ -139,7 +138,11 @@ class _Chain:
             landscape.scores.values(self.z[None])[0],
             self.variation.state.copy(),
         )
-        self.reach = np.zeros(len(self.state))  # the log of the lags' size over the stated one
+        self.lags = {
+            k: Lags(kernel.onset)
+            for k, kernel in enumerate(self.variation.kernels)
+            if isinstance(kernel, Warped) and kernel.onset
+        }
         self.zs: list[Array] = []
         self.states: list[Array] = []
 
@@ -189,13 +192,13 @@ class _Chain:
                 flip = members[rng.random(len(members)) < 0.8]
                 gains[flip] = 1 - gains[flip]
                 offer(k, state, (gains - split(self.state[k])[1]) * np.log(odds))
-            if onset := getattr(kernel, "onset", None):
+            if k in self.lags:
                 # Each step keeps the prior, so only the likelihood judges it.
                 for stride in (1.0, 0.35, 0.15):
-                    state, size = self.state.copy(), onset.size * np.exp(self.reach[k])
+                    state = self.state.copy()
                     lags = split(state[k])[2]
-                    scores = np.sqrt(1 - stride**2) * _score(onset, lags / size)
-                    lags[:] = size * _lag(onset, scores + stride * rng.standard_normal(len(lags)))
+                    scores = np.sqrt(1 - stride**2) * self.lags[k].scores(lags)
+                    lags[:] = self.lags[k].at(scores + stride * rng.standard_normal(len(lags)))
                     offer(k, state, 0.0)
 
     def _move_together(self, k: int, kernel: Warped) -> None:
@@ -204,28 +207,30 @@ class _Chain:
             state = self.state.copy()
             state[k, 0] += 0.5 * rng.standard_normal()
             self._offer(state, (self.state[k, 0] ** 2 - state[k, 0] ** 2) / STEEPNESS_SPREAD**2 / 2)
-        if onset := kernel.onset:
+        if k not in self.lags:
+            return
+        own = split(self.state[k])[2]
+        for _ in range(3):
+            old, new = self.lags[k], self.lags[k].nearby(rng)
+            gain = new.log_density(own[members]) - old.log_density(own[members])
+            if gain + new.log_prior - old.log_prior > np.log(rng.random()):
+                self.lags[k] = new
+        # Lags that the data hardly pin down hold their distribution in place, unless they go along.
+        old, new, state = self.lags[k], self.lags[k].nearby(rng), self.state.copy()
+        split(state[k])[2][:] = new.at(old.scores(own))
+        if self._offer(state, new.log_prior - old.log_prior):
+            self.lags[k] = new
+        lags, state = self.lags[k], self.state.copy()
+        shifted = split(state[k])[2]
+        before = lags.log_density(shifted[members])
+        shifted[members] += 0.15 * lags.onset.size * rng.standard_normal()
+        self._offer(state, lags.log_density(shifted[members]) - before)
 
-            def log_prior(state: Array, reach: float) -> float:
-                lags = split(state[k])[2][members] / onset.size / np.exp(reach)
-                own = -lags.sum() if onset.kind == "before" else -(lags @ lags) / 2
-                if onset.kind == "before" and (lags <= 0).any():
-                    return -np.inf
-                return float(own - len(lags) * reach - (reach / LAG_SPREAD) ** 2 / 2)
-
-            reach = self.reach[k] + 0.4 * rng.standard_normal()
-            gain = log_prior(self.state, reach) - log_prior(self.state, self.reach[k])
-            self.reach[k] = reach if gain > np.log(rng.random()) else self.reach[k]
-            state = self.state.copy()
-            split(state[k])[2][members] += 0.15 * onset.size * rng.standard_normal()
-            self._offer(
-                state, log_prior(state, self.reach[k]) - log_prior(self.state, self.reach[k])
-            )
-
-    def _offer(self, state: Array, log_odds: float) -> None:
+    def _offer(self, state: Array, log_odds: float) -> bool:
         height = self._likelihood(self.theta, state) if np.isfinite(log_odds) else -np.inf
-        if height - self.height + log_odds > np.log(self.rng.random()):
+        if taken := bool(height - self.height + log_odds > np.log(self.rng.random())):
             self.state, self.height = state, height
+        return taken
 
     def _offers(self, count: int) -> list[tuple[Array, Array, Array, Array]]:
         """For each group of parameters: its members, then independent offers as scores and as θ,
@@ -272,12 +277,3 @@ class _Chain:
         factor = dpotrf(white.T @ white + np.eye(white.shape[1]), lower=True)[0]
         pull = factor[-1, :-1] + self.rng.standard_normal(len(factor) - 1)
         return dtrtrs(factor[:-1, :-1], pull, lower=True, trans=1)[0]
-
-
-def _score(onset: Onset, lags: Array) -> Array:
-    """Lags over their size, as standard normal scores."""
-    return -ndtri(np.exp(-lags.clip(1e-9))) if onset.kind == "before" else lags
-
-
-def _lag(onset: Onset, scores: Array) -> Array:
-    return -np.log(ndtr(-scores)) if onset.kind == "before" else scores

@@ -25,7 +25,7 @@ LEARNED = ("steepness", "learned")
 
 @dataclass(frozen=True)
 class Onset:
-    """The prior of the lag by which an effect precedes its recorded event: exponential with this
+    """The prior of the lag by which an effect precedes its recorded event: gamma with about this
     mean if it is "before", or normal with this SD if it is "around"."""
 
     kind: str
