@@ -101,3 +101,18 @@ def test_a_tail_with_a_shape_follows_pareto_nulls_where_an_exponential_fails():
     far = stats.genpareto(0.25, scale=0.3).isf([1e-5, 1e-6])
     assert np.abs(np.log10(tail_probability(far, nulls, shape=0.25)) - [-5, -6]).max() < 0.7
     assert tail_probability(far, nulls)[1] < 1e-7
+
+
+@pytest.mark.parametrize(("late_cases", "found"), [(1, False), (2, False), (8, True)])
+def test_extreme_values_at_a_late_visit_are_an_effect_only_if_several_cases_agree(
+    late_cases, found
+):
+    study = cohort(subjects=16, visits=6, seed=1)
+    samples, y = study.samples.copy(), study.targets["y"].copy()
+    last = samples.drop_duplicates("id", keep="last")
+    late = last.index[last["group"] == "case"][:late_cases]
+    samples.loc[[*late, *last.index[last["group"] == "control"]], "age"] += 20
+    y[late] += 5
+    study, asked = study_of(samples, y), {"age": "se", "group": "binary"}
+    assert (lk.p_values(study, "y", asked)["group"] < 0.05) == found
+    assert ("group" in lk.select(study, "y", asked).selected) == found

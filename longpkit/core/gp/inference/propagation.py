@@ -17,6 +17,9 @@ from longpkit.core.gp.solver.covariance import Covariance
 ROUNDS, STEPS = 8, 6
 # Sites are at rest when no row's weight changes by more than this, and no pull by as many SDs.
 AT_REST = 0.08
+# Effects explain a wild value if it weighs so many times more beside them. It takes so many
+# subjects, or half of them all, to bear that out.
+TAMED, SEVERAL = 3.0, 3
 
 
 def settled(model: Model, data: Observations) -> Landscape:
@@ -54,9 +57,20 @@ def settled(model: Model, data: Observations) -> Landscape:
 
 
 def with_common_sites(fullest: Model, data: Observations) -> Observations:
-    """The data on which every model within this one is judged. Curves are kept smooth, or one
-    could thread its way through wild values and have the ordinary ones set aside."""
-    return settled(fullest.with_priors({"lengthscale": EFFECT_LENGTHSCALE}), data).covariance.data
+    """The data on which every model within this one is judged. No effect may rest on explaining
+    wild values. So curves are kept smooth, and what is wild without the effects stays so, unless
+    several subjects bear it out."""
+    model = fullest.with_priors({"lengthscale": EFFECT_LENGTHSCALE})
+    found = settled(model, data).covariance.data
+    plain = [term for term in model.terms if {*term.covariates} <= {data.time, data.subject}]
+    if not data.likelihood.robust or len(plain) in (0, len(model.terms)):
+        return found
+    sites, wary = found.sites, settled(model.keeping(plain), data).covariance.data.sites
+    assert sites is not None and wary is not None
+    tamed = wary.noise > TAMED * sites.noise
+    if not 0 < len(np.unique(data.subjects[tamed])) < min(SEVERAL, (data.subjects.max() + 1) / 2):
+        return found
+    return data.with_sites(sites._replace(noise=np.where(tamed, wary.noise, sites.noise)))
 
 
 def corrections(landscape: Landscape) -> Array:
