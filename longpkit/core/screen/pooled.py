@@ -33,7 +33,7 @@ OWN_PATTERN_COST = 6
 # The log Bayes factor beyond which a covariate counts as driving a factor.
 DRIVES = 7.0
 # An effect with this log Bayes factor in spite of its wild values does not rest on them.
-STANDS = 5.0
+STANDS = 6.0
 # Real noise has clusters of wild values, so the null's tail falls only as a power: 1 over this.
 TAIL = 0.25
 MOST_VISITS = 12

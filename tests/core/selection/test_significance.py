@@ -116,3 +116,8 @@ def test_extreme_values_at_a_late_visit_are_an_effect_only_if_several_cases_agre
     study, asked = study_of(samples, y), {"age": "se", "group": "binary"}
     assert (lk.p_values(study, "y", asked)["group"] < 0.05) == found
     assert ("group" in lk.select(study, "y", asked).selected) == found
+
+
+def test_a_p_value_is_never_below_the_share_of_nulls_that_exceed_it():
+    nulls = np.r_[np.random.default_rng(0).exponential(size=4995), np.full(5, 40.0)]
+    assert tail_probability(np.array([30.0]), nulls) == pytest.approx(0.001)

@@ -132,7 +132,7 @@ def tail_probability(
 ) -> Array:
     """The share of null log Bayes factors at or above each observed one. Beyond the last few, the
     tail is generalised Pareto with this `shape`, so exponential for 0. It starts to fall as it is
-    seen to, but never faster than exp(-t)."""
+    seen to, but never faster than exp(-t), and never below the share that was seen."""
     order = np.argsort(nulls)
     nulls, weights = nulls[order], np.ones(len(nulls)) if weights is None else weights[order]
     above = np.r_[np.cumsum(weights[::-1])[::-1], 0]
@@ -142,7 +142,7 @@ def tail_probability(
     scale = max(np.median(top - top[0]) / np.log(2), 1.0)
     beyond = above[start] * genpareto.sf((observed - nulls[start]) / scale, shape).clip(1e-260)
     within = above[np.searchsorted(nulls, observed - 1e-6)]
-    return np.where(observed <= nulls[start] + 1e-6, within, beyond)
+    return np.where(observed <= nulls[start] + 1e-6, within, np.maximum(within, beyond))
 
 
 class _Mixer:
