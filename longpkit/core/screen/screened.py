@@ -13,13 +13,13 @@ import pandas as pd
 import xarray as xr
 
 from longpkit.core.gp.effects import ARRAYS, COLUMNS, HIT
-from longpkit.core.gp.evidence.residuals import Residuals
 from longpkit.core.gp.lesson import Lesson
 from longpkit.core.gp.likelihoods import LIKELIHOODS
-from longpkit.core.gp.model.kernels import Kernel, Warped
+from longpkit.core.gp.model.kernels import Kernel
 from longpkit.core.gp.observations import Observations, require_study
 from longpkit.core.gp.solver.algebra import Array
 from longpkit.core.screen.annotated import annotated, matrices
+from longpkit.core.screen.correcting import response_steps, without_factors
 from longpkit.core.screen.follow_up import FollowUp
 from longpkit.core.screen.record import Record
 from longpkit.core.selection.candidates import Covariate
@@ -30,8 +30,6 @@ from longpkit.study.study import Study
 
 # A sample with less weight than this is pointed out.
 NOISY = 0.5
-# For its factors, a value further off than so many noise SDs counts as if it were that far.
-_WILD = 3.0
 _SETTINGS = ("covariates", "pooled", "rates", "likelihood", "likelihood_reason")
 
 
@@ -133,7 +131,7 @@ class Screen(FollowUp):
             return Lesson(data, rows, {})
         partial = {*rows["covariate"][rows["in_responders"]]}
         steps = [
-            _steps(kernel, data)
+            response_steps(kernel, data)
             for kernel in kernels
             if kernel.covariate in partial or kernel.has_responders
         ]
@@ -223,30 +221,4 @@ class Screen(FollowUp):
         measured = data.rows
         hidden = np.hstack([self.factors.to_numpy(), self.visits])[measured]
         design = np.hstack([self.design[measured], *spared])
-        weights = self.sample_weights.to_numpy()[measured]
-        damped = Residuals.plain(data.subjects, design).damped
-        x, y = damped(np.hstack([hidden, design]).T).T, damped(data.y[None])[0]
-        ridge = np.diag(np.repeat([1.0, 1e-6], [hidden.shape[1], design.shape[1]]))
-        calm = np.ones(len(y))
-        for _ in range(3):
-            weighted = x.T * weights * calm
-            solver = np.linalg.solve(weighted @ x + ridge, weighted)
-            left, leverage = y - x @ (solver @ y), (x * solver.T).sum(1).clip(0, 0.8)
-            scaled = np.abs(left) * np.sqrt(weights / (1 - leverage)) + 1e-12
-            calm = np.minimum(_WILD * 1.48 * np.median(scaled) / scaled, 1) ** 2
-        # A sample's share in its own correction is given back, or the noise would look too small.
-        own = (x * solver.T)[:, : hidden.shape[1]].sum(1).clip(0, 0.5)
-        removed = hidden @ (solver @ y)[: hidden.shape[1]] - left * own / (1 - own)
-        removed = (removed - removed.mean()) * data.sd
-        noise = 1 / weights if data.likelihood.has_noise else None
-        return replace(data, values=data.values - removed, removed=removed, noise=noise)
-
-
-def _steps(kernel: Kernel, data: Observations) -> Array:
-    """A column for each subject who could respond, which rises as their response would."""
-    column = data.samples[kernel.covariate]
-    rise = kernel.features(column, column)
-    if isinstance(kernel, Warped):
-        since = column.to_numpy(float, na_value=np.nan)
-        rise = np.nan_to_num(kernel.warp(since, since[np.isfinite(since)]))[:, None]
-    return rise * (data.subjects[:, None] == np.unique(data.subjects[rise.any(1)]))
+        return without_factors(data, hidden, design, self.sample_weights.to_numpy()[measured])
