@@ -19,7 +19,7 @@ import numpy as np
 from whole_run import HERE, cpu_of_command
 
 import longpkit as lk
-from longpkit.widgets.explorer.export import report, zipped_bundle
+from longpkit.widgets.explorer.export import zipped_bundle
 from longpkit.widgets.progression.course_panel import VIEWS
 
 # A study's targets, subjects and visits; and a cohort's subjects and biomarkers.
@@ -66,8 +66,6 @@ def study(size: str, folder: Path) -> Rows:
     python = cpu(lk.write_supplement, found, folder / "supplement.xlsx")
     yield "Supplement", python, cpu(page.files.buttons["Supplementary table"].click), np.nan
     state = explorer.workbench.state
-    python = cpu(lk.write_report, explorer.result, folder / "report.html")
-    yield "One report, without its kernel", python, cpu(report, state.shown), np.nan
     python = cpu(explorer.save_analysis, folder / "again")
     yield "Data and settings", python, cpu(zipped_bundle, state.origin, state.choices), np.nan
 
