@@ -29,7 +29,7 @@ TOTAL_SHARE, SHARE_BOUNDS, SHARE_SPREAD = 0.75, (0.04, 0.15), 0.5
 THRESHOLD = 0.5
 # An event with this probability keeps its cases' offset. A group's own course can mend small
 # misfits of that event's curve, so there its prior is this low.
-EVIDENT, BESIDE_EVENT = 0.9, 0.1
+EVIDENT, BESIDE_EVENT = 0.75, 0.1
 WARM_UP, ROUND, MAX_ROUNDS = 10, 25, 4
 # Sampling stops once every probability has a small error or is safely far from 0.5.
 SMALL_ERROR, SAFE_ERRORS = 0.03, 3.0
